@@ -34,6 +34,7 @@ from .config.summary import cluster_inputs
 from .scripts.contract import stages
 from .scripts.contract.encoding import dumps
 from .scripts.contract.hosts import NODE_ROLES, Host
+from .scripts.contract.monitoring import launch_time
 
 
 class GpuCluster(pulumi.ComponentResource):
@@ -174,11 +175,17 @@ class GpuCluster(pulumi.ComponentResource):
 def _as_hosts(config: ClusterConfig, nodes: dict[str, Node]) -> pulumi.Output[list[Host]]:
     groups = sorted(config.nodes.items())
     known = pulumi.Output.all(
-        *(each for name, _ in groups for each in (nodes[name].address, nodes[name].identity))
+        *(
+            each
+            for name, _ in groups
+            for each in (nodes[name].address, nodes[name].identity, nodes[name].created)
+        )
     )
     return known.apply(
         lambda values: [
-            Host(name, group, address, identity, NODE_ROLES)
-            for (name, group), address, identity in zip(groups, values[::2], values[1::2], strict=True)
+            Host(name, group, address, identity, NODE_ROLES, launch_time(created))
+            for (name, group), address, identity, created in zip(
+                groups, values[::3], values[1::3], values[2::3], strict=True
+            )
         ]
     )

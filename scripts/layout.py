@@ -26,6 +26,7 @@ JOB_FOLDERS = "/mnt/localdisk/jobs"
 
 WATCHER_PORT = 290
 """Only root can listen there, and NFS clients do not pick a port so low."""
+JOB_REPORT_PORT = 294
 SPARES = "oci-slurm-spares"
 """The reservation of the spare nodes."""
 

@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from ..lab import control
+from ..lab import control, machine, sandbox
 from ..lab.place import Lab
+from .dashboard import Out, Port, show
 from .stackfile import DEFAULT_FILE, File
 
 PASS_THROUGH = {"ignore_unknown_options": True, "allow_interspersed_args": False}
@@ -53,6 +54,14 @@ def run(command: Annotated[list[str], typer.Argument(help="After --: such as `pu
 def ssh(command: Annotated[list[str] | None, typer.Argument(help="After --: as for ssh.")] = None) -> None:
     """Log in to the lab's bastion as the admin, or run a command there."""
     raise typer.Exit(control.ssh(Lab.from_environment(), command or []))
+
+
+@app.command()
+def dashboard(out: Out = None, port: Port = 0) -> None:
+    """Serve the lab's dashboard where this machine's browser can reach it."""
+    machine.require_root()
+    lab = Lab.from_environment()
+    show(sandbox.inside(lab, control.bastion_login(lab)), out, port)
 
 
 @app.command()

@@ -13,11 +13,13 @@ from ..project import CannotInit
 from ..pulumi_cli import NoPulumi
 from . import lab, maintain, operate, project, stackfile, status
 from .autopilot.commands import autopilot, rollout, wait
+from .dashboard import dashboard
 from .deployed import NotDeployed
 from .diagnose import diagnose
 from .judge import judge
 from .recover import recover
 from .review import review
+from .usage import usage
 
 app = typer.Typer(no_args_is_help=True, pretty_exceptions_enable=False, rich_markup_mode=None)
 app.command()(project.init)
@@ -30,7 +32,8 @@ app.command()(status.status)
 app.command(context_settings=lab.PASS_THROUGH)(operate.ssh)
 app.command()(operate.validate)
 app.command()(operate.report)
-app.command()(operate.usage)
+app.command()(dashboard)
+app.command()(usage)
 app.command()(operate.support_bundle)
 app.command()(maintain.patch)
 app.command()(maintain.reboot)

@@ -38,6 +38,7 @@ from .deployed import (
     tags_of,
 )
 from .remote import Cluster, Stack, run_stage
+from .usage import tell_bastion_of_nodes
 
 Timeout = Annotated[
     str | None, typer.Option(metavar="TIME", help="How long to wait for jobs. By default drainTimeout.")
@@ -123,7 +124,11 @@ def terminate(
     dropped = {resource["id"] for resource in resources if resource["urn"] in gone}
     if failed and not dropped:
         raise typer.Exit(1)
-    if not _are_gone(resources, dropped, everything and not failed, saved, stack) or failed:
+    ended = dict.fromkeys(dropped, time.time())
+    are_gone = _are_gone(resources, dropped, everything and not failed, saved, stack)
+    for members in clusters if are_gone and ended else ():
+        tell_bastion_of_nodes(members, ended)
+    if failed or not are_gone:
         raise typer.Exit(1)
     if not urns:
         print("This stack has no nodes.")

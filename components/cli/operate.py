@@ -3,20 +3,18 @@
 import json
 import subprocess
 import sys
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from ..scripts.contract import stages
-from ..scripts.contract.encoding import decode, dumps
+from ..scripts.contract.encoding import decode
 from ..scripts.contract.payloads import Maintenance
-from ..scripts.contract.results import StageTime, Usage
+from ..scripts.contract.results import StageTime
 from . import timeline
 from .deployed import bastion_in, cluster_resources, find_bastion, nodes_in
-from .remote import Cluster, Stack, fetch, run_stage
-from .stackfile import AsJson
+from .remote import Cluster, Stack, fetch, run_stage, save
 
 
 def ssh(
@@ -58,7 +56,7 @@ def report(
     if deploy:
         print(deploy.text(), file=sys.stderr)
     section = deploy.html().encode() if deploy else b""
-    _save(output, fetch(bastion, "report").replace(b"</body>", section + b"</body>"))
+    save(output, fetch(bastion, "report").replace(b"</body>", section + b"</body>"))
 
 
 def support_bundle(
@@ -70,44 +68,4 @@ def support_bundle(
     ),
 ) -> None:
     """Fetch logs and states as one archive, with the cluster's secrets removed."""
-    _save(output, fetch(find_bastion(stack, cluster), "support-bundle", "--", *(nodes or [])))
-
-
-def usage(
-    since: Annotated[
-        datetime | None, typer.Option(help="On the bastion's clock. By default the start of this month.")
-    ] = None,
-    until: Annotated[datetime | None, typer.Option(help="By default now.")] = None,
-    stack: Stack = None,
-    cluster: Cluster = None,
-    as_json: AsJson = False,
-) -> None:
-    """Show each user's GPU-hours and their cost."""
-    start = since.isoformat() if since else datetime.now(UTC).strftime("%Y-%m-01T00:00:00")
-    if until and until.isoformat() <= start:
-        raise typer.BadParameter(f"give a time after {start}", param_hint="--until")
-    end = until.isoformat() if until else "now"
-    used = decode(Usage, json.loads(fetch(find_bastion(stack, cluster), "usage", start, end)))
-    if as_json:
-        print(dumps(used, indent=2))
-        return
-    width = max(
-        len(text) for text in ["ACCOUNT", *(text for row in used.users for text in (row.user, row.account))]
-    )
-    line = f"{{:<{width}}}  {{:<{width}}}  {{:>12}}  {{:>12}}  {{:>12}}".format
-    print(line("USER", "ACCOUNT", "GPU-HOURS", "CPU-HOURS", "USD"))
-    for row in used.users:
-        cost = "unknown" if row.usd is None else f"{row.usd:,.2f}"
-        print(line(row.user, row.account, f"{row.gpu_hours:,.2f}", f"{row.cpu_hours:,.2f}", cost))
-    print(
-        f"\nFrom {used.since} to {used.until}. USD is for the GPUs that jobs held, at "
-        "unconfirmed list prices unless usdPerGpuHour is set. Idle nodes bill too."
-    )
-
-
-def _save(output: Path, data: bytes) -> None:
-    try:
-        output.write_bytes(data)
-    except OSError as error:
-        raise typer.BadParameter(f"cannot write {output}: {error.strerror}", param_hint="--output") from None
-    print(output)
+    save(output, fetch(find_bastion(stack, cluster), "support-bundle", "--", *(nodes or [])))

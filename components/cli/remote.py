@@ -3,6 +3,7 @@
 import contextlib
 import shlex
 import subprocess
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -48,6 +49,14 @@ def run_stage(bastion: SshTarget, stage: Stage[Payload, Result], payload: Payloa
                 print(line, end="", flush=True)
     _end_unless_good(session.returncode)
     return read_result(stage.result, ending)
+
+
+def save(output: Path, data: bytes, option: str = "--output") -> None:
+    try:
+        output.write_bytes(data)
+    except OSError as error:
+        raise typer.BadParameter(f"cannot write {output}: {error.strerror}", param_hint=option) from None
+    print(output)
 
 
 def _end_unless_good(code: int) -> None:

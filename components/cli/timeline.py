@@ -8,6 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from ..scripts.contract import stages
+from ..scripts.contract.monitoring import launch_time
 from ..scripts.contract.results import StageTime
 
 _ORDER = {stage.name: place for place, stage in enumerate(stages.STAGES)}
@@ -88,13 +89,9 @@ class Timeline:
 
 
 def launch_times(resources: Sequence[Mapping[str, Any]], urns: Mapping[str, str]) -> dict[str, float]:
-    """By node. The provider writes times in UTC, like 2030-01-02 03:04:05.678 +0000 UTC."""
+    """By node."""
     created = {resource["urn"]: resource.get("outputs", {}).get("timeCreated") for resource in resources}
-    return {
-        name: datetime.fromisoformat(created[urn][:19]).replace(tzinfo=UTC).timestamp()
-        for name, urn in urns.items()
-        if isinstance(created[urn], str)
-    }
+    return {name: launched for name, urn in urns.items() if (launched := launch_time(created[urn]))}
 
 
 def last_deploy(entries: Sequence[StageTime], launched: Mapping[str, float]) -> Timeline | None:

@@ -29,6 +29,7 @@ class Node:
     id: pulumi.Input[str]
     identity: pulumi.Input[str]
     address: pulumi.Input[str]
+    created: pulumi.Input[str] = ""
 
 
 class RdmaNetwork(pulumi.ComponentResource):
@@ -99,7 +100,9 @@ class GpuNodes(pulumi.ComponentResource):
         for node, instance in instances.items():
             # The image too: a preview of a reimage still has the old boot volume.
             identity = attachments.identity(node, instance, pins.get(node, image).identity)
-            self.nodes[node] = Node(instance.id, identity, attachments.address(node, instance))
+            self.nodes[node] = Node(
+                instance.id, identity, attachments.address(node, instance), instance.time_created
+            )
         self.register_outputs({})
 
 

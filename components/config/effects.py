@@ -51,6 +51,7 @@ _PATTERNS = {
     "nodeGroups.*.hardware.* storage.userQuota groups*": Effect.HOSTS,
     "sshPublicKey accounts* qos* users* containers* validation.* mail.* pruneAfter metadataUrl": Effect.HOSTS,
     "healing.* nodeGroups.*.spares nodeGroups.*.idleTimeout": Effect.HOSTS,
+    "monitoring.* heartbeatUrl remoteWritePassword": Effect.HOSTS,
     "software* osUpdates.hold ngcApiKey smtpPassword alertWebhook": Effect.HOSTS,
 }
 

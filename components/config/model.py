@@ -16,6 +16,7 @@ from .bastion import Bastion, LoginNodes
 from .fleet import Fleet, Order
 from .groups import MAX_NODES, NodeGroup, names_as_indexes
 from .machine_image import Image, ImageSource
+from .monitoring import Monitoring
 from .network import Network
 from .people import (
     DEFAULT_ACCOUNT,
@@ -48,7 +49,14 @@ MAX_ADMIN_KEY_BYTES = 30_000
 NewUserName = Annotated[
     v.UserName,
     v.none_of(
-        (*SYSTEM_NAMES, *LOGIN_USERS.values(), AUTOMATION_USER, VALIDATION_USER, "oci-slurm-admins"),
+        (
+            *SYSTEM_NAMES,
+            *LOGIN_USERS.values(),
+            AUTOMATION_USER,
+            VALIDATION_USER,
+            "oci-slurm-admins",
+            "oci-slurm-metrics",
+        ),
         "is an account or a group that the hosts already have. Choose another name.",
     ),
 ]
@@ -135,6 +143,10 @@ class ClusterConfig(Section):
     """A secret, for mail.login."""
     alert_webhook: v.SecretUrl | None = None
     """A secret. The address that gets each alert as JSON, in the field `text`."""
+    heartbeat_url: v.SecretUrl | None = None
+    """A secret. The bastion requests it each minute, so that a service there can tell you when it stops."""
+    remote_write_password: Annotated[SecretStr, Field(min_length=1)] | None = None
+    """A secret, for monitoring.remoteWrite. Without a login it is sent as a bearer token."""
     prune_after: v.Deadline = 30 * 86400
     """How long a container or a cached layer may go unused on a host. 0 keeps them for ever."""
     mirror: v.Url | None = None
@@ -143,6 +155,7 @@ class ClusterConfig(Section):
     """The instance metadata service, which gives each node's place in the RDMA network."""
     validation: Validation = Validation()
     healing: Healing = Healing()
+    monitoring: Monitoring = Monitoring()
     boot_timeout: Annotated[v.Seconds, Field(ge=10)] = 2700
     """How long a node may take to answer after a launch or a reboot, and then to bring up RDMA."""
     drain_timeout: v.Seconds = 1800

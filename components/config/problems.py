@@ -14,7 +14,14 @@ from .keys import looks_private
 from .model import ClusterConfig
 from .values import did_you_mean
 
-SECRET_KEYS = ("sshPrivateKey", "ngcApiKey", "smtpPassword", "alertWebhook")
+SECRET_KEYS = (
+    "sshPrivateKey",
+    "ngcApiKey",
+    "smtpPassword",
+    "alertWebhook",
+    "heartbeatUrl",
+    "remoteWritePassword",
+)
 _SHOWN_LENGTH = 70
 _MOST_PROBLEMS = 100
 _MAPPING = "must be a mapping of keys to values. Check the indentation."

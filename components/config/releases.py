@@ -54,6 +54,11 @@ SOFTWARE = {
     ),
     "spack": _asset("spack/spack", f"v{_SPACK}", _SPACK, f"spack-{_SPACK}.tar.gz"),
 }
+# The versions that Debian 13 has, which the lab runs.
+MONITORING = {
+    name: _asset(f"prometheus/{name}", f"v{version}", version, f"{name}-{version}.linux-amd64.tar.gz")
+    for name, version in {"prometheus": "2.53.3", "node_exporter": "1.9.0"}.items()
+}
 
 
 def releases_for(system: System) -> dict[str, Release]:

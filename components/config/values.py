@@ -175,6 +175,7 @@ ContainerName = Annotated[
     str, matching(r"[A-Za-z0-9][\w.-]{0,63}", "is not a container name. Use letters, digits, '.', '_', '-'.")
 ]
 FileSystemId = Annotated[str, _ocid("filesystem")]
+Gigabytes = Annotated[int, BeforeValidator(_gigabytes), Field(ge=1, le=32 * 1024)]
 GroupName = Annotated[
     str,
     matching(r"[a-z]([a-z0-9-]{0,38}[a-z0-9])?", f"cannot start a host name. {_NAME_RULE}, 40 at most."),

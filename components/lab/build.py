@@ -5,12 +5,14 @@ import os
 import shutil
 import subprocess
 import sys
+import tarfile
+import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from ..config.releases import RELEASES
+from ..config.releases import MONITORING, RELEASES
 from . import machine
 from .containers.archives import write_deb
 from .containers.registry import REGISTRY_HOSTS, build_registry
@@ -27,12 +29,15 @@ _PREINSTALLED = (
     # From the roles `packages` and `mellanox_ofed` of oracle-quickstart/oci-hpc-images.
     "environment-modules jq libfuse2t64 libltdl-dev libnuma-dev pkg-config tmux zlib1g-dev"
 ).split()
+_MONITORING_PACKAGES = {"prometheus": "prometheus", "node_exporter": "prometheus-node-exporter"}
 # What the steps may install. Lab hosts have no route out, so nothing else can be had.
 _ON_OFFER = (
     *"acl libpmix-dev logrotate mariadb-server munge nftables pdsh tmux xfsprogs".split(),
     *"slurm-client slurmctld slurmd slurmdbd".split(),
     *"docker-cli docker.io imagemagick lmod xauth".split(),
     *HOST_PACKAGES,
+    # Served as their makers' releases are.
+    *_MONITORING_PACKAGES.values(),
     # To build Slurm.
     *"libdbus-1-dev libhwloc-dev libjson-c-dev libmariadb-dev libmunge-dev libnuma-dev libpam0g-dev".split(),
     *"libreadline-dev perl pkg-config".split(),
@@ -60,7 +65,7 @@ def ensure_image(lab: Lab, real_tools: bool = False) -> Path:
             with _building(debian, "Debian 13 and its packages (once; a few minutes)") as draft:
                 _bootstrap(draft)
         sources = [*_IMAGE.rglob("*"), *(SOURCE / "containers").rglob("*"), Path(__file__)]
-        image = lab.cache / f"image-{_digest(sources, debian.name, RELEASES, real_tools)}"
+        image = lab.cache / f"image-{_digest(sources, debian.name, RELEASES, MONITORING, real_tools)}"
         if not image.exists():
             with _building(image, "the hosts' image, mirror and registry") as draft:
                 _assemble(draft, debian, real_tools)
@@ -126,6 +131,7 @@ def _assemble(out: Path, debian: Path, real_tools: bool) -> None:
     run("cp", "--archive", "--reflink=auto", debian / "root", root)
 
     build_releases(out / "www/releases", real_tools)
+    _repack_monitoring(pool, out / "www/releases")
     if real_tools:
         (out / "real-tools").touch()
     build_registry(
@@ -165,6 +171,16 @@ def _assemble(out: Path, debian: Path, real_tools: bool) -> None:
         "-s",
         stdin=(_IMAGE / "finish.sh").read_text(),
     )
+
+
+def _repack_monitoring(pool: Path, releases: Path) -> None:
+    """Debian's builds of the real programs."""
+    for name, package in _MONITORING_PACKAGES.items():
+        file = MONITORING[name].file
+        with tempfile.TemporaryDirectory(dir=releases) as folder:
+            run("dpkg-deb", "--extract", next(pool.glob(f"{package}_*.deb")), folder)
+            with tarfile.open(releases / file, "w:gz", compresslevel=1) as archive:
+                archive.add(f"{folder}/usr/bin/{package}", f"{file.removesuffix('.tar.gz')}/{name}")
 
 
 def _package(folder: Path, name: str, version: str) -> None:

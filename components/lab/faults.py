@@ -14,6 +14,8 @@ OF_HOSTS = (
     "dead-nic",
     "slow-nic",
     *SEEN_BY_HEALTH_CHECKS,
+    "hot-gpu",
+    "rdma-errors",
     "wrong-values",
     "hang",
     "power-off",

@@ -19,7 +19,17 @@ class _Relay(Message):
 
 class _Webhook(BaseHTTPRequestHandler):
     def do_POST(self) -> None:
-        print(f"webhook: {self.rfile.read(int(self.headers['Content-Length'])).decode()}")
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        if self.headers["Content-Encoding"] == "snappy":
+            self._take(f"remote write: {len(body)} bytes, authorization {self.headers['Authorization']}")
+        else:
+            self._take(f"webhook: {body.decode()}")
+
+    def do_GET(self) -> None:
+        self._take("heartbeat")
+
+    def _take(self, line: str) -> None:
+        print(line)
         self.send_response(HTTPStatus.OK)
         self.end_headers()
 

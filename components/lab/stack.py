@@ -76,9 +76,12 @@ def lab_entries(file: StackFile, public_key: str | None = None) -> dict[str, Any
     if own.mail.relay:
         relay = {"relay": f"smtp://{SERVICES}:{mailbox.RELAY_PORT}", "login": None}
         overrides["mail"] = own.mail.model_dump(mode="json", by_alias=True) | relay
-    if f"{NAMESPACE}:alertWebhook" in entries:
-        path = urlsplit(own.alert_webhook.get_secret_value()).path if own.alert_webhook else ""
-        overrides["alertWebhook"] = f"http://{SERVICES}:{mailbox.WEBHOOK_PORT}{path}"
+    receiver = f"http://{SERVICES}:{mailbox.WEBHOOK_PORT}"
+    for key, url in (("alertWebhook", own.alert_webhook), ("heartbeatUrl", own.heartbeat_url)):
+        if f"{NAMESPACE}:{key}" in entries:
+            overrides[key] = receiver + (urlsplit(url.get_secret_value()).path if url else "")
+    if own.monitoring.remote_write:
+        overrides["monitoring"] = entries[f"{NAMESPACE}:monitoring"] | {"remoteWrite": f"{receiver}/write"}
     return entries | {f"{NAMESPACE}:{key}": value for key, value in overrides.items()}
 
 

@@ -9,6 +9,7 @@ import sys
 # A deploy runs these dozens of times on every node, so they load nothing that only the bastion needs.
 _ON_NODES = {
     "health": "..health",
+    "collect": "..features.monitoring.collector",
     "gpu-cores": "..features.slurm.gres",
     "job": "..engine.job",
     "packages": "..engine.packages",

@@ -23,7 +23,7 @@ from ..features.healing.healer import Healer
 from ..features.people import default_time, quotas
 from ..features.validation.commands import reconcile
 from ..notify import alerts, send, settings
-from . import status, support, usage
+from . import monitoring, status, support
 
 # A fan-out holds up to eight for each of 4,096 nodes, and the usual limit is 1,024.
 _OPEN_FILES = 65536
@@ -46,13 +46,6 @@ def _repair(options: argparse.Namespace) -> int:
     return 0 if is_done else _step("reset-gpus" if options.cure == "reset" else "reboot")
 
 
-def _usage(options: argparse.Namespace) -> None:
-    accounting = kept.last_payload(stages.ACCOUNTING)
-    print(
-        dumps(usage.report(options.since, options.until, accounting.usd_per_gpu_hour if accounting else {}))
-    )
-
-
 def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="oci-slurm-host", description="Run as root.")
     commands = parser.add_subparsers(dest="command", required=True)
@@ -69,6 +62,7 @@ def _parser() -> argparse.ArgumentParser:
     command("packages", "fetch the packages named on standard input from the bastion", None)
     command("users-of", "print the processes that use a mounted folder", None)
     command("watch", "follow this node's kernel log and ports, for the healer", None)
+    command("collect", "read this node's GPUs and ports, for the node exporter", None)
     command("pass-on", "copy a container image from one node to another", None)
     command(
         "status",
@@ -109,9 +103,7 @@ def _parser() -> argparse.ArgumentParser:
     repair.add_argument("life", help="nothing is done if the node has been repaired since")
     command("quotas", "apply the users' quotas", lambda _: quotas.apply(kept.payload_of(stages.PEOPLE)))
     command("fit-budgets", "shorten default time limits to fit", lambda _: default_time.fit_waiting_jobs())
-    used = command("usage", "print each user's hours and cost as JSON", _usage)
-    used.add_argument("since")
-    used.add_argument("until")
+    monitoring.add_commands(command)
     command(
         "support-bundle", "print an archive of logs", lambda o: support.write(sys.stdout.buffer, o.nodes)
     ).add_argument("nodes", nargs="*")

@@ -66,7 +66,13 @@ def scrubbed(data: bytes, secrets: Sequence[bytes]) -> bytes:
 
 def _secrets() -> list[bytes]:
     notifications = settings.load()
-    secrets = [value.encode() for value in (notifications.password, notifications.webhook) if value]
+    given = (
+        notifications.password,
+        notifications.webhook,
+        notifications.heartbeat,
+        notifications.remote_write_password,
+    )
+    secrets = [value.encode() for value in given if value]
     for path in Path(SECRETS).rglob("*"):
         if path.is_file() and path.suffix != ".pub":
             data = path.read_bytes()

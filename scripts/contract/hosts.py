@@ -34,6 +34,8 @@ class Host:
     identity: str
     """The instance's OCID and then, after a slash, whatever tells one boot volume from another."""
     roles: tuple[Role, ...]
+    launched: float = 0
+    """When a node's instance began to bill, in seconds since 1970. 0 if that is not known."""
 
     @property
     def instance(self) -> str:

@@ -207,6 +207,8 @@ class Notifications:
     addresses: dict[str, str] = field(default_factory=dict)
     """By user."""
     webhook: Optional[str] = field(default=None, repr=False)
+    heartbeat: Optional[str] = field(default=None, repr=False)
+    remote_write_password: Optional[str] = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)
@@ -363,6 +365,28 @@ class Healing:
     """The QOS whose jobs may use spares."""
     spares: dict[str, int] = field(default_factory=dict)
     """By group."""
+
+
+@dataclass(frozen=True)
+class PricedGroup:
+    gpus: int
+    usd_per_gpu_hour: Optional[float]
+
+
+@dataclass(frozen=True)
+class Monitoring:
+    cluster: str
+    enabled: bool
+    interval: int
+    retention: int
+    size_gb: int
+    """0 follows the size of the data volume."""
+    idle_after: int
+    remote_write: str
+    remote_write_login: str
+    prometheus: Download
+    node_exporter: Download
+    groups: dict[str, PricedGroup]
 
 
 @dataclass(frozen=True)

@@ -113,8 +113,25 @@ class UserUsage:
 
 
 @dataclass(frozen=True)
+class GpuHours:
+    billed: float
+    allocated: float
+    idle: float
+    unavailable: float
+
+
+@dataclass(frozen=True)
 class Usage:
     since: str
     until: str
     usd_per_gpu_hour: dict[str, Optional[float]]
     users: list[UserUsage]
+    gpu_hours: GpuHours
+    why_unavailable: dict[str, float]
+    measured_gpu_hours: float
+    """Of those allocated."""
+    used_gpu_hours: float
+    """Of those measured."""
+    billed_usd: Optional[float]
+    counted_since: str
+    """No earlier hour is in `gpu_hours`."""

@@ -59,6 +59,7 @@ PEOPLE = _row(Stage("people", "people", Role.NFS, payloads.People, Nothing, undo
 CONTROLLER = _row(Stage("controller", "slurm", Role.CONTROLLER, payloads.Controller, Nothing, undo=True, lock="nodes"))  # noqa: E501
 ACCOUNTING = _row(Stage("accounting", "people", Role.CONTROLLER, payloads.Accounting, Nothing, undo=True))
 SECRETS = _row(Stage("secrets", "secrets", Role.CONTROLLER, payloads.Secrets, Nothing, secret=True))
+MONITORING = _row(Stage("monitoring", "monitoring", Role.CONTROLLER, payloads.Monitoring, Nothing))
 SOFTWARE = _row(Stage("software", "software", Role.NFS, payloads.SharedSoftware, Nothing, undo=True))
 BUILDS = _row(Stage("builds", "containers", Role.NFS, payloads.Builds, Nothing, undo=True))
 # Pulumi launches and resizes the login nodes here.

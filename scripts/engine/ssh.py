@@ -35,13 +35,11 @@ _OPTIONS = (
     "LogLevel=ERROR",
     "ServerAliveCountMax=4",
     "ServerAliveInterval=15",
-    # The first key seen is kept, and any other is refused until the node's identity changes.
-    "StrictHostKeyChecking=accept-new",
     "UpdateHostKeys=no",
 )
 # Long enough to reach the next stage.
 _IDLE_SECONDS = 60
-_sharing = threading.Event()
+_sharing, _only_known = threading.Event(), threading.Event()
 
 given_up: dict[str, str] = {}
 """A command on a node that is named here ends within a second, by raising `TooSlow` with the text."""
@@ -68,12 +66,19 @@ def stop_sharing() -> None:
         socket.unlink(missing_ok=True)
 
 
+def refuse_unknown_hosts() -> None:
+    """For a process without the nodes' lock. It could pin the key of a host that has just been forgotten."""
+    _only_known.set()
+
+
 def _socket(node: NodeRecord, user: str) -> Path:
     return _SOCKETS / digest(node.identity, node.address, user)
 
 
 def command_line(node: NodeRecord, command: Sequence[str], user: str = AUTOMATION_USER) -> list[str]:
     options = [*_OPTIONS, f"HostKeyAlias={node.name}", f"UserKnownHostsFile={_HOST_KEYS / node.name}"]
+    # The first key seen is kept, and any other is refused until the node's identity changes.
+    options.append(f"StrictHostKeyChecking={'yes' if _only_known.is_set() else 'accept-new'}")
     # The image's own user logs in for one job only.
     if user == AUTOMATION_USER and _sharing.is_set():
         sharing = f"ControlPath={_socket(node, user)}"

@@ -63,6 +63,12 @@ def load() -> Faults:
     return Faults()
 
 
+def last_checked() -> float | None:
+    with contextlib.suppress(OSError):
+        return path_on_host(_FILE).stat().st_mtime
+    return None
+
+
 def note(findings: list[Finding], began: float, is_complete: bool = False) -> list[Finding]:
     """Returns the faults that another check has found meanwhile."""
     known = Faults()

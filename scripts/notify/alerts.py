@@ -1,4 +1,4 @@
-"""Tells the admins, once, of each incident, each node that drains and each disk that fills."""
+"""Tells the admins, once, of each incident, each node that drains, each disk that fills and each concern."""
 
 from __future__ import annotations
 
@@ -12,13 +12,14 @@ from collections.abc import Callable
 from pathlib import Path
 
 from .. import slurm
-from ..contract import lifecycle
+from ..contract import lifecycle, runbook
 from ..contract.payloads import Notifications
 from ..engine import lifecycles
 from ..engine.common import write_file
 from ..features.autopilot import visits
 from ..features.healing import reporting
 from ..features.lifecycle import common_faults
+from ..features.monitoring import concerns
 from ..layout import LOCAL_STATE, STATE, VOLUME
 from . import largest_users, send
 
@@ -39,6 +40,8 @@ def troubles() -> dict[str, str]:
     nodes = lifecycles.read().nodes
     incidents, covered = reporting.alerts(nodes)
     current |= incidents
+    for each in concerns.current(time.time()).present:
+        current[each.key] = f"{each.what} {each.cure}" + f" {runbook.see(each.runbook)}" * bool(each.runbook)
     try:
         states = slurm.nodes()
         for name in [name for name in {**nodes, **states} if name not in covered]:
@@ -79,16 +82,23 @@ def _channels(settings: Notifications) -> dict[str, Callable[[list[str]], None]]
 
 def check(settings: Notifications, test: bool = False) -> int:
     """What a channel could not take is sent to it again at the next check."""
-    channels = _channels(settings)
+    channels, code = _channels(settings), 0
+    try:
+        if settings.heartbeat:
+            send.heartbeat(settings.heartbeat)
+    except send.NotSent as error:
+        print(f"error: {error}", file=sys.stderr)
+        code = 1
     if not channels:
         if test:
             raise send.NotSent("no alerts are sent: set mail.alertsTo or alertWebhook in the stack file")
-        return 0
+        return code
     told = json.loads(_TOLD.read_text()) if _TOLD.exists() and not test else {}
-    current, code = {"test": "This is a test of the alerts."} if test else troubles(), 0
+    current = {"test": "This is a test of the alerts."} if test else troubles()
+    lasting = current.keys() | concerns.Known.load().last_seen.keys()
     for channel, tell in channels.items():
         # While the controller is silent, nothing is known to have mended.
-        known = {key for key in told.get(channel, ()) if key in current or _CONTROLLER in current}
+        known = {key for key in told.get(channel, ()) if key in lasting or _CONTROLLER in current}
         try:
             if new := [text + _details(key) for key, text in current.items() if key not in known]:
                 tell(new)

@@ -70,6 +70,13 @@ def post(settings: Notifications, text: str) -> None:
         raise NotSent(f"alertWebhook failed: {error}") from None
 
 
+def heartbeat(url: str) -> None:
+    try:
+        urllib.request.urlopen(url, timeout=_SECONDS / 3).close()
+    except (OSError, http.client.HTTPException) as error:
+        raise NotSent(f"heartbeatUrl failed: {error}") from None
+
+
 def job_mail(settings: Notifications, subject: str, recipients: str, environment: dict[str, str]) -> None:
     """As Slurm's MailProg. Without --mail-user, Slurm gives the user's name as the recipient."""
     to = [settings.addresses.get(name, name) for name in recipients.split(",")]

@@ -10,6 +10,7 @@ _COMMANDS = {
     "device-query": "device_query:main",
     "deviceQuery": "device_query:main",
     "disk-quota": "disk_quota:main",
+    "job-report": "job_report:main",
     "jupyter-job": "jupyter_job:main",
     "qdel": "gridengine.control:qdel",
     "qlogin": "gridengine.submit:qlogin",

@@ -23,5 +23,7 @@ def secrets(deployment: Deployment) -> Secrets:
         alerts_to=list(mail.alerts_to),
         addresses={name: user.email for name, user in config.users.items() if user.email},
         webhook=_revealed(config.alert_webhook),
+        heartbeat=_revealed(config.heartbeat_url),
+        remote_write_password=_revealed(config.remote_write_password),
     )
     return Secrets(config.admin_user, _revealed(config.ngc_api_key), notifications)

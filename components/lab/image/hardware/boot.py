@@ -87,6 +87,15 @@ def show_fault(host: Any, fault: str) -> None:
         )
 
 
+def count_errors(host: Any, errors: int) -> None:
+    """On the first port. No traffic is simulated."""
+    names = "port_xmit_data port_rcv_data link_downed symbol_error"
+    for index, device in enumerate(host["rdmaDevices"] if host["rdmaNetwork"] else ()):
+        for name in names.split():
+            count = errors if (index, name) == (0, "symbol_error") else 0
+            write(f"sys/class/infiniband/{device}/ports/1/counters/{name}", f"{count}\n")
+
+
 def log_fault(fault: str) -> None:
     # Half an hour on, since a port that goes down during a boot is no fault.
     stamp = f"[{time.clock_gettime(time.CLOCK_MONOTONIC) + 1800:12.6f}]"
@@ -103,8 +112,11 @@ def current_fault(host: Any) -> str:
 
 def follow_faults(host: Any, fault: str) -> None:
     """A fault that is there at boot is not logged, so a reboot mends one that is only a message."""
+    errors = 0
     while True:
         time.sleep(0.5)
+        if fault == "rdma-errors":
+            count_errors(host, errors := errors + 5)
         if (latest := current_fault(host)) != fault:
             show_fault(hardware(), fault := latest)
             log_fault(fault)
@@ -145,6 +157,7 @@ def bring_up() -> None:
         for port in ports:
             write(f"run/lab/supplicants/{port}", "AUTHENTICATED\n")
     show_fault(hardware(), current_fault(host))
+    count_errors(hardware(), 0)
     write("run/oci-hpc/oci-hpc-rdma-configure.json", json.dumps({"state": "COMPLETED"}))
 
 

@@ -8,7 +8,7 @@ finish() {
 trap finish EXIT
 
 # Each of these keeps the GPUs open. slurmd runs the health checks again as it starts.
-for service in slurmd nvidia-dcgm nvidia-fabricmanager nvidia-persistenced; do
+for service in slurmd oci-slurm-collector oci-slurm-dcgm-exporter nvidia-dcgm nvidia-fabricmanager nvidia-persistenced; do
     if systemctl is-active --quiet "$service"; then
         stopped+=("$service")
         systemctl stop "$service"

@@ -7,7 +7,9 @@ for command in device-query deviceQuery jupyter-job qdel qlogin qstat qsub ray-c
     link::offer "/usr/local/bin/$command" "$CURRENT/user/launch.py" "$on"
 done
 
-link::offer /usr/local/bin/disk-quota "$CURRENT/user/launch.py" true
+for command in disk-quota job-report; do
+    link::offer "/usr/local/bin/$command" "$CURRENT/user/launch.py" true
+done
 
 for path in /usr/local/bin/apptainer /usr/bin/singularity; do
     link::offer "$path" "$CURRENT/files/software/apptainer.sh" "$APPTAINER"

@@ -8,7 +8,8 @@ readonly daemons=(slurmctld slurmdbd mariadb)
 entries=()
 for path in "$OWN_FOLDER"/*; do
     case ${path##*/} in
-        artifacts | ballast | elastic-hosts | known_hosts | quotas.json | scratch | secrets | software | state | state.img*) ;;
+        artifacts | ballast | elastic-hosts | known_hosts | metrics.img* | quotas.json | scratch | secrets | software) ;;
+        state | state.img*) ;;
         *) [[ -L $path ]] || entries+=("$path") ;;
     esac
 done

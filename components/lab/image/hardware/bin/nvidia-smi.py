@@ -2,6 +2,7 @@
 """A stand-in for nvidia-smi: the summary, -L, -q, -r, --query-gpu and `nvlink -s` of simulated GPUs."""
 
 import argparse
+import contextlib
 import hashlib
 import json
 import os
@@ -60,6 +61,7 @@ GPU {pci_bus_id}
         Health
             Summary                       : {fabric_health}
 """
+_REASONS = "clocks_throttle_reasons.active"
 # What each fault changes on the last GPU.
 FAULTS = {
     "needs-reset": {"recovery": "Reset", "temperature.gpu": "[GPU requires reset]"},
@@ -67,8 +69,12 @@ FAULTS = {
     "ecc-error": {"ecc.errors.uncorrected.volatile.total": "2"},
     "pending-remap": {"remap_pending": "Yes"},
     "failed-remap": {"remap_failed": "Yes"},
-    "power-brake": {"clocks_throttle_reasons.hw_power_brake_slowdown": "Active"},
+    "power-brake": {
+        "clocks_throttle_reasons.hw_power_brake_slowdown": "Active",
+        _REASONS: "0x0000000000000088",
+    },
     "power-cap": {"power_cap": "Active"},
+    "hot-gpu": {"temperature.gpu": "89", "clocks.sm": "900 MHz", _REASONS: "0x0000000000000020"},
     "narrow-pcie": {"pcie.link.width.current": "8"},
     "fabric-unhealthy": {"fabric_health": "Unhealthy"},
     "slow-nvlink": {"nvlink_speed": "12.5"},
@@ -106,11 +112,23 @@ def visible_minors(host: Any) -> list[int]:
     return [minor for minor in present if str(minor) in granted]
 
 
-def describe(host: Any, driver: str, index: int, minor: int) -> Gpu:
+def loads() -> dict[int, int]:
+    """By minor. A process keeps its GPUs busy for as many percent as its LAB_GPU_USE says."""
+    found: dict[int, int] = {}
+    for process in (ROOT / "proc").glob("[0-9]*"):
+        with contextlib.suppress(OSError, KeyError, ValueError):
+            if b"LAB_GPU_USE=" in (listed := (process / "environ").read_bytes()):
+                variables = dict(entry.partition(b"=")[::2] for entry in listed.split(b"\0"))
+                minors = variables[b"CUDA_VISIBLE_DEVICES"].split(b",")
+                found |= dict.fromkeys(map(int, minors), int(variables[b"LAB_GPU_USE"]))
+    return found
+
+
+def describe(host: Any, driver: str, index: int, minor: int, load: int) -> Gpu:
     digest = hashlib.sha256(f"{host['name']}/{host['serial']}/{minor}".encode()).hexdigest()
     model = host["gpuModel"]
     registers = host["nvswitch"] and "A100" not in model
-    memory = f"{host['gpuMemoryGb'] * 1024} MiB"
+    memory, used = host["gpuMemoryGb"] * 1024, host["gpuMemoryGb"] * 8 * load
     return {
         "index": str(index),
         "name": model if model.startswith("NVIDIA") else f"NVIDIA {model}",
@@ -120,10 +138,18 @@ def describe(host: Any, driver: str, index: int, minor: int) -> Gpu:
         "minor_number": str(minor),
         "driver_version": driver,
         "persistence_mode": "Enabled",
-        "memory.total": memory,
-        "memory.free": memory,
-        "memory.used": "0 MiB",
-        "utilization.gpu": "0 %",
+        "vbios_version": "simulated",
+        "memory.total": f"{memory} MiB",
+        "memory.free": f"{memory - used} MiB",
+        "memory.used": f"{used} MiB",
+        "utilization.gpu": f"{load} %",
+        "utilization.memory": f"{load // 2} %",
+        "power.draw": f"{55 + 3.2 * load:.2f} W",
+        "temperature.memory": str(35 + load // 3) if host["nvswitch"] else "N/A",
+        "clocks.sm": "1410 MHz" if load else "210 MHz",
+        "clocks.mem": "1215 MHz",
+        _REASONS: f"0x{0 if load else 1:016X}",
+        "ecc.errors.corrected.volatile.total": "0",
         "fabric.state": "Completed" if registers else "N/A",
         "fabric.status": "Success" if registers else "N/A",
         "fabric_health": "Healthy" if registers else "N/A",
@@ -135,7 +161,7 @@ def describe(host: Any, driver: str, index: int, minor: int) -> Gpu:
         "ecc.errors.uncorrected.volatile.total": "0",
         "remap_pending": "No",
         "remap_failed": "No",
-        "temperature.gpu": "31",
+        "temperature.gpu": str(31 + load // 3),
         "nvlink_speed": "25"
         if "A100" in model
         else "53.125"
@@ -176,7 +202,9 @@ def query(gpus: list[Gpu], fields: list[str], style: list[str]) -> list[str]:
     for key in keys:
         if key not in table[0]:
             stop(2, f'Field "{key}" is not simulated.')
-    units = {key: table[0][key].split()[1] for key in keys if table[0][key].endswith((" MiB", " %"))}
+    units = {
+        key: table[0][key].split()[1] for key in keys if table[0][key].endswith((" MiB", " %", " W", " MHz"))
+    }
     header = ", ".join(f"{key} [{units[key]}]" if key in units else key for key in keys)
     bare = units if "nounits" in style else {}
     rows = [", ".join(row[key].split()[0] if key in bare else row[key] for key in keys) for row in table]
@@ -212,7 +240,11 @@ def main() -> None:
     while read(f"lab/faults/{host['name']}") == "smi-hangs":
         time.sleep(1)
     driver = loaded_driver()
-    gpus = [describe(host, driver, index, minor) for index, minor in enumerate(visible_minors(host))]
+    busy = loads() if "utilization" in (options.query_gpu or "") else {}
+    gpus = [
+        describe(host, driver, index, minor, busy.get(minor, 0))
+        for index, minor in enumerate(visible_minors(host))
+    ]
     if options.id:
         gpus = [gpu for gpu in gpus if {gpu["index"], gpu["uuid"]} & set(options.id.split(","))]
     if not gpus:

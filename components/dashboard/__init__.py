@@ -1,0 +1,1 @@
+"""`oci-slurm dashboard`: the page, and the server that keeps it up to date."""
