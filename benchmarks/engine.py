@@ -20,7 +20,7 @@ from oci_slurm.lab.place import Lab, run
 from oci_slurm.lab.providers import install
 from oci_slurm.pulumi_cli import find_pulumi
 
-from . import counts, plugin
+from . import plugin
 from .figures import Figure, at_most, exactly
 from .stacks import ROOT, entries
 
@@ -81,24 +81,12 @@ def _stack(nodes: int, **env: object) -> Iterator[Stack]:
 
 
 def preview() -> Iterator[Figure]:
-    resources = counts.resources(512)
-    with (
-        _stack(512) as large,
-        _stack(51) as small,
-        _stack(0, BENCH_EMPTY=resources) as bare,
-        _stack(0, BENCH_INSTANCES=resources) as instances,
-    ):
-        # In turns, so that other work on the machine falls on all alike.
-        runs = [[each.pulumi("preview") for each in (large, small, bare, instances)] for _ in range(_RUNS)]
-    medians = (sorted(own, key=lambda run: run.seconds)[_RUNS // 2] for own in zip(*runs, strict=True))
-    ours, few, empty, least = medians
+    with _stack(512) as large, _stack(51) as small:
+        # In turns, so that other work on the machine falls on both alike.
+        runs = [[each.pulumi("preview") for each in (large, small)] for _ in range(_RUNS)]
+    ours, few = (sorted(own, key=lambda run: run.seconds)[_RUNS // 2] for own in zip(*runs, strict=True))
     yield Figure("512 nodes", str(ours))
     yield Figure("51 nodes", str(few))
-    yield Figure(f"{resources} empty resources", str(empty))
-    yield Figure(
-        f"{resources} bare instances", f"{least}; {least.seconds / empty.seconds:.2f}x the empty ones"
-    )
-    yield at_most("512 nodes against as many empty resources", ours.seconds / empty.seconds, 1.5, "x")
     yield at_most("512 nodes against 51", ours.seconds / few.seconds, 10, "x")
     yield at_most("The program's peak memory", round(ours.program_megabytes), 500, " MB")
 

@@ -110,7 +110,8 @@ def scale() -> Iterator[Figure]:
     yield from span.profile()
     yield exactly("  gate rounds", max(job["round"] for job in verdict["jobs"]), 3)
     yield Figure("  the image", ", ".join(set(re.findall(r"images: (copied to .*, in \d+ s)", printed))))
-    yield at_most("128 hosts against 2", spans[128].seconds / spans[2].seconds, 2, "x")
+    yield at_most("128 hosts against 2", spans[128].seconds / spans[2].seconds, 1.4, "x")
+    yield at_most("Our overhead on 128 hosts", round(100 * span.overhead / span.seconds, 1), 20, "%")
 
 
 def stragglers() -> Iterator[Figure]:

@@ -29,6 +29,8 @@ def _default(field: FieldInfo) -> str:
     value = field.get_default(call_default_factory=True)
     if value in (None, (), {}):
         return ""
+    if isinstance(value, tuple):
+        return f"`[{', '.join(value)}]`"
     if typing.get_args(Deadline)[-1] in field.metadata:
         return f"`{value}s`"
     return f"`{json.dumps(value) if isinstance(value, bool) else value}`"

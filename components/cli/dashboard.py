@@ -23,8 +23,19 @@ Port = Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1. By defa
 _SECONDS = 80
 
 
-def dashboard(out: Out = None, port: Port = 0, stack: Stack = None, cluster: Cluster = None) -> None:
+def dashboard(
+    out: Out = None,
+    port: Port = 0,
+    grafana: Annotated[
+        bool, typer.Option("--grafana", help="Print a dashboard for Grafana, and end.")
+    ] = False,
+    stack: Stack = None,
+    cluster: Cluster = None,
+) -> None:
     """Serve a live page of faults, GPU use, the queue and cost, on this machine."""
+    if grafana:
+        print(Path(server.__file__).with_name("grafana.json").read_text(encoding="utf-8"), end="")
+        return
     with find_bastion(stack, cluster).ssh(AUTOMATION_USER) as login:
         show(login, out, port)
 
@@ -39,7 +50,7 @@ def show(login: Sequence[str], out: Path | None, port: int) -> None:
         except subprocess.TimeoutExpired:
             raise server.NoAnswer(f"the bastion has not answered in {_SECONDS} s.") from None
         if done.returncode == SSH_FAILED:
-            raise server.NoAnswer(f"no connection to the bastion. {runbook.see(runbook.DEAD_BASTION)}")
+            raise server.NoAnswer(f"no connection to the bastion {runbook.see(runbook.DEAD_BASTION)}")
         if done.returncode == 2:
             raise server.NoAnswer("the cluster runs an earlier release of oci-slurm. Run `pulumi up` first.")
         if done.returncode:

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import typer
 
+from ..scripts.contract import runbook
 from ..scripts.contract.encoding import versioned
 from ..scripts.contract.output import RESULT_MARK, read_result
 from ..scripts.contract.stages import Payload, Result, Stage
@@ -63,7 +64,8 @@ def _end_unless_good(code: int) -> None:
     if code == SSH_FAILED:
         raise Unreachable(
             "no connection to the bastion. Check that this address is in adminCidrs, that your key is "
-            "in ssh-agent, and that the deploy got past the access stage."
+            "in ssh-agent, and that the deploy got past the access stage. "
+            + runbook.see(runbook.DEAD_BASTION)
         )
     if code:
         raise typer.Exit(1)

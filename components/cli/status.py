@@ -8,6 +8,7 @@ from typing import Any
 import typer
 
 from ..cloud import census
+from ..scripts.contract import runbook
 from ..scripts.contract.encoding import decode, dumps
 from ..scripts.contract.results import NodeStatus, Status
 from .deployed import (
@@ -41,7 +42,7 @@ def status(stack: Stack = None, cluster: Cluster = None, as_json: AsJson = False
 
 def with_unfinished_change(report: Status, pending_types: set[str]) -> Status:
     """Pulumi's state lists what it is doing, and goes on listing that after a kill."""
-    cure = "run `pulumi cancel`, `oci-slurm recover` and `pulumi up`."
+    cure = f"run `pulumi cancel`, `oci-slurm recover` and `pulumi up`. {runbook.see(runbook.BAD_STATE)}"
     if not pending_types:
         problem = "A `pulumi up` or `oci-slurm replace` has stopped with its change half done. Run it again."
     elif report.is_quiet and not any(kind.startswith("oci:") for kind in pending_types):
@@ -61,7 +62,7 @@ def _why_silent(resources: list[dict[str, Any]], from_ssh: str) -> str:
     except census.Unknown as error:
         return f"{from_ssh} OCI could not be asked whether the bastion runs: {error}"
     state = states.get(bastion["id"] if bastion else "", "TERMINATED")
-    cure = "oci-slurm replace bastion"
+    cure = f"oci-slurm replace bastion {runbook.see(runbook.DEAD_BASTION)}"
     if state == "RUNNING":
         return f"The bastion is out of reach, though OCI says that it runs: {from_ssh} If it hangs: {cure}"
     return f"The bastion is down: OCI says that it is {state}. Start it in the OCI console, or run: {cure}"

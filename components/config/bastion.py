@@ -18,11 +18,11 @@ class _Machine(Section):
     shape: v.BastionShape = "VM.Standard.E5.Flex"
     """An x86 shape without GPUs."""
     ocpus: Annotated[int, Field(ge=1)] = 8
-    """For a Flex shape. The network link grows with it. The bastion's serves /home to every node."""
+    """For a Flex shape. The speed of the network link grows with it."""
     memory: v.Memory = 64
     """For a Flex shape: from 1GB to 64GB for each OCPU."""
     boot_volume: v.BootSize = 512
-    """Container images are imported here."""
+    """The host's own disk. Container images are imported on it."""
 
     @field_validator("memory")
     @classmethod

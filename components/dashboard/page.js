@@ -1,6 +1,6 @@
 "use strict";
 // Users' text goes into the page only as textContent. Plotly reads markup in names, and gets none of it.
-const MOST_LINES = 16;
+const MOST_LINES = 10;
 const find = (selector) => document.querySelector(selector);
 const savedPlots = JSON.parse(find("#saved-plots").textContent);
 const dialog = find("dialog");
@@ -17,13 +17,15 @@ function add(parent, tag, text = "", href = "") {
 
 // A GPU has a line for each job that it has run.
 function joined(lines) {
-  const byName = new Map();
+  const merged = new Map();
   for (const { name, values } of lines) {
-    const before = byName.get(name) ?? values;
-    byName.set(name, values.map((value, at) => value ?? before[at]));
+    const before = merged.get(name) ?? values;
+    merged.set(name, values.map((value, at) => value ?? before[at]));
   }
-  return [...byName].map(([name, values]) => ({ name, values }));
+  return [...merged].map(([name, values]) => ({ name, values }));
 }
+
+const byName = (a, b) => a.name.localeCompare(b.name, "en", { numeric: true });
 
 // Too many to tell apart: the two that stand out, and the mean of all.
 function extremes(lines) {
@@ -53,7 +55,7 @@ function draw(box, plots, isStacked) {
   const colour = (name) => ({ "(idle)": "#c4cad2", "(unavailable)": "#555e6b" })[name] ?? palette[accounts.indexOf(name) % 8];
   const places = shown.map(() => add(box, "div"));
   shown.forEach((plot, index) => {
-    const lines = joined(plot.lines), x = plot.times.map(date);
+    const lines = isStacked ? plot.lines : joined(plot.lines).sort(byName), x = plot.times.map(date);
     const traces = (lines.length > MOST_LINES && !isStacked ? extremes(lines) : lines).map(({ name, values }) => ({
       name, x, y: values, mode: "lines", line: { width: 1.5, color: isStacked ? colour(name) : undefined },
       stackgroup: isStacked ? "all" : undefined, hoverlabel: { namelength: -1 },

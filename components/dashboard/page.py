@@ -127,7 +127,7 @@ def body(snapshot: Snapshot) -> str:
             wasted_usd=(usd["idle"] + usd["free"] + usd["out"]) / 100,
             use=sum(job.gpus * (job.use or 0) for job in measured) / gpus if gpus else None,
             concerns=concerns[:_CONCERNS_SHOWN],
-            troubled={each.node for each in concerns},
+            troubled={each.node for each in concerns if each.needs_person},
             jobs=sorted(snapshot.jobs, key=lambda job: -_waste(job))[:_JOBS_SHOWN],
             by_number={key: job for job in snapshot.jobs for key in (job.id, job.number)},
         )

@@ -21,6 +21,7 @@ from ..features.autopilot import visits
 from ..features.healing import reporting
 from ..features.lifecycle import common_faults
 from ..features.login import hosts as login_nodes
+from ..features.monitoring import concerns
 from ..features.slurm import leftovers
 from ..layout import VALIDATION_RUNS
 
@@ -106,7 +107,8 @@ def status() -> Status:
         )
     is_half_done = is_serving and not failed and _is_half_done(records, current.nodes)
     is_quiet = not (timeline.may_be_between_stages() or any(map(detach.must_wait, _ONE_FOR_EACH_LOCK)))
-    summary = _summary(verdict, nodes)
+    summary = [f"{each.what} {each.cure}" for each in concerns.current(time.time()).present]
+    summary += _summary(verdict, nodes)
     autopilot = visits.summary()
     return Status(
         nodes, problems, is_serving, boot_id(), verdict, summary, healing, is_half_done, is_quiet, autopilot

@@ -13,4 +13,4 @@ BILL = "the-bill-is-too-high"
 
 
 def see(entry: str) -> str:
-    return f"See docs/runbook.md#{entry}"
+    return f"(docs/runbook.md#{entry})"

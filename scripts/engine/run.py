@@ -8,7 +8,7 @@ import traceback
 from typing import Any, Callable, cast
 
 from .. import slurm
-from ..contract import lifecycle
+from ..contract import lifecycle, runbook
 from ..contract.encoding import VERSION, decode
 from ..contract.output import result_line
 from ..contract.stages import (
@@ -102,7 +102,8 @@ def _run_or_undo(stage: AnyStage, payload: object) -> bool:
             with contextlib.suppress(StageFailed):
                 for line in Records.load().billing():
                     say(f"warning: {line}")
-            say("Once the cause is gone, `pulumi up` carries on from this stage.")
+            entry = runbook.FAILED_GATE if stage is VALIDATION else runbook.FAILED_UP
+            say(f"Once the cause is gone, `pulumi up` carries on from this stage. {runbook.see(entry)}")
         return False
     say(result_line(result))
     return True

@@ -27,6 +27,12 @@ _TOLD = Path(LOCAL_STATE, "alerts.json")
 _DISKS = ("/", VOLUME, STATE)
 _FULL = 0.9
 _CONTROLLER = "controller"
+# By the first word of a trouble's key.
+_RUNBOOK = {
+    "disk": runbook.FULL_DISK,
+    **dict.fromkeys(("node", "incident", "healer"), runbook.DRAINED_NODE),
+    **dict.fromkeys((_CONTROLLER, "autopilot"), runbook.WAITING_JOBS),
+}
 
 
 def troubles() -> dict[str, str]:
@@ -66,6 +72,11 @@ def _details(key: str) -> str:
     return f"{holds} {largest_users.sentence(folder)}".rstrip()
 
 
+def _in_full(key: str, text: str) -> str:
+    entry = _RUNBOOK.get(key.split()[0])
+    return f"{text}{_details(key)}{f' {runbook.see(entry)}' if entry else ''}"
+
+
 def _channels(settings: Notifications) -> dict[str, Callable[[list[str]], None]]:
     def by_mail(lines: list[str]) -> None:
         more = f" (and {len(lines) - 1} more)" if lines[1:] else ""
@@ -100,7 +111,7 @@ def check(settings: Notifications, test: bool = False) -> int:
         # While the controller is silent, nothing is known to have mended.
         known = {key for key in told.get(channel, ()) if key in lasting or _CONTROLLER in current}
         try:
-            if new := [text + _details(key) for key, text in current.items() if key not in known]:
+            if new := [_in_full(key, text) for key, text in current.items() if key not in known]:
                 tell(new)
             known |= current.keys()
         except send.NotSent as error:

@@ -51,6 +51,7 @@ def run(state, monkeypatch):
         "validate",
         "report",
         "usage",
+        "dashboard",
         "support-bundle",
         "patch",
         "reboot gpu-0",

@@ -90,7 +90,7 @@ def _image(**source):
         (_group(shape="BM.GPU.H100"), "nodeGroups.gpu.shape", "Did you mean BM.GPU.H100.8?"),
         (_group("all"), "nodeGroups.all", "Slurm reserves"),
         ({"oci-slurm:region": "us-ashburn-1"}, "region", "Did you mean oci:region?"),
-        ({"size": "2TB"}, "size", "Did you mean storage.size?"),
+        ({"size": "2TB"}, "size", "Did you mean storage.size or monitoring.size?"),
         ({"sshPublicKey": "~/.ssh/id_ed25519.pub"}, "sshPublicKey[0]", "Give the text"),
         ({"sshPublicKey": "---- BEGIN SSH2 PUBLIC KEY ----\nAAAA"}, "sshPublicKey[0]", "ssh-keygen -i"),
         ({"storage": {"size": "1,024GB"}}, "storage.size", "500GB or 20TB"),

@@ -70,8 +70,9 @@ def test_a_node_costs_one_resource_and_leaves_the_others_alone(deploy, deployed)
     assert added == {"cluster-gpu-2", "cluster-gpu-3", "cluster-bastion-0", "cluster-rdma-bastion"}
     assert deployed.resources.keys() - edited.resources.keys() == {"cluster-gpu-1"}
     assert len({r.urn for r in edited.plan.resources}) == len(edited.plan.resources)
-    # `builds` compiles for the new kind of GPU, `software` tells qsub of it, and `accounting` has its price.
-    assert edited.changed_from(deployed) == {"accounting", "builds", "drain", "software", *NODE_STAGES}
+    # `builds` compiles for the new kind of GPU, `software` tells qsub of it, and two stages have its price.
+    on_the_bastion = {"accounting", "builds", "drain", "monitoring", "software"}
+    assert edited.changed_from(deployed) == {*on_the_bastion, *NODE_STAGES}
     assert edited.payload("drain")["nodes"]["gpu-0"] == deployed.payload("drain")["nodes"]["gpu-0"]
 
 

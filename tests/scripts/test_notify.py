@@ -142,6 +142,10 @@ def test_each_trouble_is_told_once_and_again_only_to_a_channel_that_failed(
         )
         reasons = [UNTESTED, "Xid 79", "Xid 79", None, "Xid 79", UNTESTED, "fan"]
         assert [check(reason) for reason in reasons] == [0, 1, 0, 0, 0, 0, 0]
-    assert [text.rpartition(": ")[2] for text in posted] == ["Xid 79", "Xid 79", "no answer", "fan"]
+    drained, silent = " (docs/runbook.md#a-node-is-drained)", "no answer (docs/runbook.md#jobs-do-not-start)"
+    assert [text.rpartition(": ")[2] for text in posted] == [f"Xid 79{drained}"] * 2 + [
+        silent,
+        f"fan{drained}",
+    ]
     assert len(mailed) == 3
     assert "MARKER" not in capsys.readouterr().err

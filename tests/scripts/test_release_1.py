@@ -30,7 +30,7 @@ from oci_slurm.testing import ClusterMocks, deploy
 SAMPLES = Path(__file__).parents[1] / "release_1"
 RESOURCES = json.loads((SAMPLES / "state.json").read_text())["deployment"]["resources"]
 KEPT = [stage for stage in stages.STAGES[stages.STAGES.index(stages.DATA_VOLUME) :] if not stage.secret]
-KEPT = [stage for stage in KEPT if stage not in (stages.LOGIN_NODES, stages.HEALING)]
+KEPT = [stage for stage in KEPT if stage not in (stages.MONITORING, stages.LOGIN_NODES, stages.HEALING)]
 
 
 def sample(name):
@@ -96,6 +96,8 @@ def test_each_kept_payload_opens_and_says_what_todays_program_would(bastion, tod
     new = decode(stage.payload, json.loads(made.inputs["stdin"]))
     # These follow from the release, and not from the stack file.
     moved = {"scripts", "files", "nccl_tests", "nccl_tests_build", "mounts", "scratch"}
+    if stage is stages.FIRST_CONTACT:
+        new = replace(new, nodes=[replace(node, launched=0) for node in new.nodes])
     if stage is stages.ACCOUNTING:
         # Today's has more settings, and one more QOS.
         for entity, settings in old.entities.items():

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 
 from ... import slurm
-from ...contract import stages
+from ...contract import runbook, stages
 from ...contract.lifecycle import Kind, Owner
 from ...contract.wishes import FAILURES_TO_STOP, Claim, Claimed, Visit, Wishes
 from ...engine import drain, kept, lifecycles, stored
@@ -143,7 +143,8 @@ def summary() -> list[str]:
     journal, now = Journal.load(), time.time()
     lines = [f"The autopilot last called {now - journal.heard:.0f} s ago."] * bool(journal.heard)
     lines += [
-        f"OCI had no more hosts for {group}. The autopilot tries again in {shortage.until - now:.0f} s."
+        f"OCI had no more hosts for {group}. The autopilot tries again in {shortage.until - now:.0f} s. "
+        + runbook.see(runbook.NO_CAPACITY)
         for group, shortage in journal.brakes.shortages.items()
         if shortage.until > now
     ]

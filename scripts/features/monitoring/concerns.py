@@ -57,9 +57,7 @@ def _idle_jobs(look: Look, prometheus: Prometheus) -> Iterator[Concern]:
             span = f"{window // 60} minutes" if window >= 120 else f"{window} s"
             gpus = f"{idle[job.number]:.0f} of its {job.gpus} GPUs"
             what = f"Job {job.id} of {job.user} has left {gpus} idle for {span}."
-            cure = (
-                f"Ask {job.user} to end it, or to ask for fewer GPUs. `job-report {job.id}` shows each GPU."
-            )
+            cure = f"Ask {job.user} to end it, or to use fewer GPUs. To see each GPU: job-report {job.id}"
             yield Concern(f"idle {job.number}", what, cure, runbook.BILL, jobs=(job.number,))
 
 

@@ -48,9 +48,11 @@ def note(instances: list[Billed]) -> None:
     """What Pulumi's state says of launches and terminations, which the bastion may not have seen."""
     groups = kept.payload_of(stages.MONITORING).groups
     with ledger.editing(time.time()) as book:
-        book.add(
-            replace(each, gpus=groups[each.group].gpus) if each.group in groups else each
-            for each in instances
+        book.confirm(
+            [
+                replace(each, gpus=groups[each.group].gpus) if each.group in groups else each
+                for each in instances
+            ]
         )
 
 

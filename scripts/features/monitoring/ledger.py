@@ -75,9 +75,18 @@ class Ledger:
                     "WHERE node = ?2 AND launched < ?1 AND IFNULL(ended, ?1) >= ?1",
                     (launched, each.node),
                 )
-            if each.ended:
-                ending = "UPDATE instances SET ended = MIN(?1, IFNULL(ended, ?1)) WHERE instance = ?2"
-                self._db.execute(ending, (min(each.ended, self._now), each.instance))
+
+    def confirm(self, instances: list[Billed]) -> None:
+        """Pulumi's state has the last word on whether an instance has ended."""
+        self.add(instances)
+        rows = ((self._now, each.ended and min(each.ended, self._now), each.instance) for each in instances)
+        self._db.executemany("UPDATE instances SET seen = ?, ended = ? WHERE instance = ?", rows)
+
+    def end_the_silent(self, answering: Callable[[list[Open]], list[bool]]) -> None:
+        """For a new bastion. If its stack has adopted the volume, the records are of nodes long destroyed."""
+        billing = self.billing()
+        silent = ((each.instance,) for each, is_up in zip(billing, answering(billing)) if not is_up)
+        self._db.executemany("UPDATE instances SET ended = seen WHERE instance = ?", silent)
 
     def note(
         self, reasons: Mapping[str, str], answering: Callable[[list[Open]], list[bool]], boot: str
@@ -85,7 +94,7 @@ class Ledger:
         """`reasons` has the cluster's instances. Any other bills for as long as it answers."""
         if self._boot and (boot != self._boot or self._now - self._latest > _GAP_SECONDS):
             for each in self.billing():
-                if each.instance in reasons and each.seen >= self._latest:
+                if each.instance in reasons and each.launched < self._latest:
                     self._change(each, NO_CONTROLLER, self._latest)
         billing = self.billing()
         outside = [each for each in billing if each.instance not in reasons]

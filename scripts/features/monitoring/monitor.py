@@ -9,6 +9,7 @@ import subprocess
 import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 from ... import slurm
 from ...contract import stages
@@ -16,6 +17,7 @@ from ...contract.monitoring import Billed
 from ...engine import kept, stored
 from ...engine.common import StageFailed, boot_id, is_current_release, say, write_file
 from ...engine.records import Records
+from ...layout import LOCAL_STATE
 from ...notify import settings as notify
 from ..healing.incidents import Journal
 from . import cluster_metrics, concerns, install, ledger, look, summaries
@@ -27,6 +29,7 @@ _PAUSE_SECONDS = 1
 _INSTALL_AGAIN_SECONDS = 600
 _ROUNDS_BETWEEN_SUMMARIES = 4
 _SSH_PORT = 22
+_HAS_COUNTED = Path(LOCAL_STATE, "has-counted-hours")
 
 
 @contextlib.contextmanager
@@ -57,8 +60,11 @@ def _count_hours(seen: look.Look) -> None:
         return [is_up and each.address not in taken for each, is_up in zip(instances, _answering(instances))]
 
     with ledger.editing(seen.now) as book:
+        if not _HAS_COUNTED.exists():
+            book.end_the_silent(_answering)
         book.add(Billed(n.instance, n.name, n.group, n.address, seen.gpus_of(n), n.launched) for n in nodes)
         book.note({node.instance: seen.why_unavailable(node.name) for node in nodes}, answering, boot_id())
+    _HAS_COUNTED.touch()
 
 
 class Monitor:

@@ -8,10 +8,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ...contract import runbook
+from ...contract.lifecycle import Owner
 from ...contract.monitoring import Concern, GpuNow, JobNow, NodeNow, Plot, Snapshot, Waiting
 from ...contract.results import Status
 from ..healing import words
-from ..healing.incidents import Incident
+from ..healing.incidents import Incident, Phase
 from ..healing.jobs import hostnames
 from . import plots
 from .look import Look
@@ -20,7 +21,8 @@ from .queue import gpus_in
 
 _INCIDENTS_SHOWN = 30
 _NAME_LENGTH = 100
-_JOBS_NAMED = 5
+_JOBS_NAMED = 3
+_MENDED_SECONDS = 3600
 
 
 def is_simulated(prometheus: Prometheus, now: float) -> bool:
@@ -31,32 +33,31 @@ def is_simulated(prometheus: Prometheus, now: float) -> bool:
 
 
 def _troubled_nodes(
-    status: Status, jobs_on: dict[str, list[str]], incidents: list[Incident]
+    status: Status, jobs_on: dict[str, list[str]], incidents: list[Incident], now: float
 ) -> Iterator[Concern]:
     latest = {each.node: each for each in incidents}
     for name, node in status.nodes.items():
-        is_in_hand = name in status.healing.in_hand
-        if not (node.needs_person or is_in_hand):
+        incident, jobs = latest.get(name), jobs_on.get(name, [])
+        rescued = [each.job for each in incident.rescues] if incident else []
+        if incident and name in status.healing.in_hand:
+            what, cure, jobs = (
+                words.summary(incident),
+                "None yet: the healer is seeing to it.",
+                jobs + rescued,
+            )
+        elif incident and name in status.healing.to_replace:
+            what, cure, jobs = words.summary(incident), f"Replace the host: oci-slurm replace {name}", rescued
+        elif node.needs_person:
+            why = "; ".join(hold.detail for hold in node.holds) or node.reason or "it does not answer"
+            what = f"{name} is out of service: {why}"
+            cure = node.holds[0].cure if node.holds else f"If it is dead: oci-slurm replace {name}"
+        elif incident and incident.phase is Phase.MENDED and now - incident.since < _MENDED_SECONDS:
+            what, cure, jobs = words.summary(incident), "None: the healer has mended it.", rescued
+        else:
             continue
-        incident = (
-            latest[name] if is_in_hand or (name in status.healing.to_replace and name in latest) else None
-        )
-        why = "; ".join(hold.detail for hold in node.holds) or node.reason or "it does not answer"
-        cure = node.holds[0].cure if node.holds else f"If it is dead: oci-slurm replace {name}"
-        is_of_gate = [hold.owner for hold in node.holds[:1]] == ["nccl"]
-        yield Concern(
-            f"node {name}",
-            words.summary(incident) if incident else f"{name} is out of service: {why}",
-            "Nothing yet: the healer is seeing to it." if is_in_hand else cure,
-            runbook.FAILED_GATE if is_of_gate else runbook.DRAINED_NODE,
-            name,
-            tuple(
-                dict.fromkeys(
-                    [*jobs_on.get(name, ()), *(each.job for each in (incident.rescues if incident else ()))]
-                )
-            ),
-            not is_in_hand,
-        )
+        is_of_gate = [hold.owner for hold in node.holds[:1]] == [Owner.GATE.value]
+        entry = (runbook.FAILED_GATE if is_of_gate else runbook.DRAINED_NODE) * node.needs_person
+        yield Concern(f"node {name}", what, cure, entry, name, tuple(dict.fromkeys(jobs)), node.needs_person)
 
 
 def _waiting(look: Look) -> list[Waiting]:
@@ -136,7 +137,7 @@ def build(
         or is_simulated(prometheus, look.now),
         measured_at=measured_at,
         no_metrics=look.no_metrics if settings.enabled else "Monitoring is turned off",
-        concerns=[*problems, *_troubled_nodes(status, jobs_on, incidents), *concerns],
+        concerns=[*problems, *_troubled_nodes(status, jobs_on, incidents, look.now), *concerns],
         nodes=nodes,
         jobs=jobs,
         waiting=_waiting(look),

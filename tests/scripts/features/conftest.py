@@ -2,6 +2,7 @@
 
 import functools
 import json
+import subprocess
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -15,6 +16,8 @@ from oci_slurm.scripts.contract import stages
 from oci_slurm.scripts.contract.encoding import versioned
 from oci_slurm.scripts.engine import detach, job, relay, run, ssh, timeline
 from oci_slurm.scripts.features.healing import reporting
+from oci_slurm.scripts.features.monitoring import install
+from oci_slurm.scripts.features.monitoring import stages as monitoring_stages
 from oci_slurm.scripts.features.people import accounting
 from oci_slurm.scripts.features.slurm import leftovers, upgrade
 from oci_slurm.scripts.features.slurm import stages as slurm_stages
@@ -103,6 +106,10 @@ class Deployed(Cluster):
                 self.hosts.setdefault(node.name, Host({"IDLE", "DRAIN"}, step.variables["UNTESTED"]))
         return job.Result(facts=FACTS | self.facts.get(node.name, {}))
 
+    def install(self, command, **_):
+        assert command == ["systemctl", "start", "oci-slurm@install-prometheus"]
+        install.install_on_bastion()
+
     def on_nodes(self):
         return {step.name for step in self.ran if step.host != "bastion"}
 
@@ -114,7 +121,7 @@ def cluster(volume, tmp_path, monkeypatch):
     for owner, name, value in [
         (slurm, "run", fake.command),
         (Scheduler, "run", lambda _, jobs: fake.run(jobs)),
-        (job, "run", lambda work, _: fake.run_job(bastion, work)),
+        (job, "run", lambda work, _=None: fake.run_job(bastion, work)),
         (ssh, "run_job", fake.run_job),
         (ssh, "NODE_KEY", tmp_path / "node_key"),
         (ssh, "run", fake.ssh),
@@ -128,6 +135,9 @@ def cluster(volume, tmp_path, monkeypatch):
         (slurm_stages, "_munge_key", lambda: {"munge.key": "key"}),
         (reporting, "PULSE", tmp_path),
         (settings, "FILE", tmp_path / "notify.json"),
+        (install, "PASSWORD", tmp_path / "monitoring-password"),
+        (install, "LOCAL_STATE", str(tmp_path)),
+        (monitoring_stages, "subprocess", SimpleNamespace(**vars(subprocess) | {"run": fake.install})),
     ]:
         monkeypatch.setattr(owner, name, value)
     for owner, names in [

@@ -34,6 +34,7 @@ def test_each_step_belongs_to_its_stages_feature_and_gets_all_that_it_declares(c
     }
     by_commands |= {"host-keys", "login-hosts", "slurm-client", "stop-munge"}  # See test_login_nodes.py.
     by_commands |= {"placeholder-gpus"}  # See tests/lab/autopilot.
+    by_commands |= {"collector", "dcgm-exporter", "stop-monitoring"}  # See test_monitoring.py.
     every_step = {Path(name).stem for name in bundle.files() if "/steps/" in name}
     assert {step.name for step in first} == every_step - by_commands
     for step in cluster.ran:
