@@ -9,7 +9,6 @@ from typing import Callable
 
 from ..contract.encoding import decode, dumps
 from ..contract.monitoring import Instances
-from ..features.healing.incidents import Journal
 from ..features.monitoring import concerns, costs, install, job_requests, look, snapshot
 from ..features.monitoring.monitor import Monitor
 from ..features.monitoring.prometheus import Prometheus
@@ -19,7 +18,7 @@ from . import status
 def _dashboard(_: argparse.Namespace) -> None:
     seen = look.take()
     found = concerns.current(seen.now).present
-    print(dumps(snapshot.build(seen, Prometheus(), status.status(), found, Journal.load().incidents)))
+    print(dumps(snapshot.build(seen, Prometheus(), status.status(), found)))
 
 
 def add_commands(command: Callable[[str, str, object], argparse.ArgumentParser]) -> None:

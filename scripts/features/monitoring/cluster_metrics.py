@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
-from ..healing.incidents import Incident, Phase
+from ..healing.incidents import Phase
 from ..healing.jobs import hostnames
 from . import hours
 from .exposition import Sample
 from .look import Look
 
 
-def samples(look: Look, incidents: list[Incident]) -> Iterator[Sample]:
+def samples(look: Look) -> Iterator[Sample]:
     yield Sample("oci_slurm_controller_up", {}, not look.no_slurm)
     # Slurm adds a list of nodes to some reasons.
     queue = Counter((job.state.lower(), job.reason.partition(",")[0] * job.is_waiting) for job in look.jobs)
@@ -29,7 +29,7 @@ def samples(look: Look, incidents: list[Incident]) -> Iterator[Sample]:
     for group, measured in look.records.bandwidth.items():
         labels = {"group": group, "simulated": str(measured.simulated).lower()}
         yield Sample("oci_slurm_gate_bus_bytes_per_second", labels, measured.busbw_g_bps * 1e9)
-    phases = Counter(each.phase for each in incidents)
+    phases = Counter(each.phase for each in look.incidents)
     yield from (Sample("oci_slurm_incidents", {"phase": phase.value}, phases[phase]) for phase in Phase)
     yield from _gpu_samples(look)
 

@@ -75,7 +75,7 @@ def report(since: str, until: str) -> Usage:
     scale = min(1, total.allocated / measured) if measured else 0
     return Usage(
         since,
-        until,
+        datetime.fromtimestamp(now).isoformat() if until == "now" else until,
         usd,
         by_user(listed, usd),
         total,

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import time
 from dataclasses import dataclass, field
 
@@ -13,6 +14,7 @@ from ...engine import kept, lifecycles
 from ...engine.lifecycles import Lifecycles
 from ...engine.records import NodeRecord, Records
 from ...layout import OWN_ACCOUNT, SPARES
+from ..healing.incidents import Incident, Journal
 from . import hours, queue
 from .prometheus import NoMetrics, Prometheus
 
@@ -29,6 +31,7 @@ class Look:
     states: dict[str, slurm.NodeState] = field(default_factory=dict)
     jobs: list[queue.Job] = field(default_factory=list)
     spares: set[str] = field(default_factory=set)
+    incidents: list[Incident] = field(default_factory=list)
     no_slurm: str = ""
     gpus: dict[str, dict[int, GpuNow]] = field(default_factory=dict)
     """By node and index. Only those that are being measured."""
@@ -37,9 +40,15 @@ class Look:
     def why_unavailable(self, name: str) -> str:
         if self.no_slurm:
             return hours.NO_CONTROLLER
-        return hours.why_unavailable(
+        reason = hours.why_unavailable(
             self.lifecycles.nodes.get(name), self.states.get(name), name in self.spares
         )
+        # After a repair, a node can wait long for its test.
+        return hours.FAULT if reason == hours.SETTING_UP and name in self._in_repair else reason
+
+    @functools.cached_property
+    def _in_repair(self) -> set[str]:
+        return {each.node for each in self.incidents if each.is_open}
 
     def gpus_of(self, node: NodeRecord) -> int:
         group = self.settings.groups.get(node.group)
@@ -76,7 +85,7 @@ class Look:
 def take() -> Look:
     """Without the GPUs, which `read_gpus` adds."""
     look = Look(kept.payload_of(stages.MONITORING), time.time(), Records.load(), lifecycles.read())
-    healing = kept.last_payload(stages.HEALING)
+    healing, look.incidents = kept.last_payload(stages.HEALING), Journal.load().incidents
     try:
         look.states, look.jobs = slurm.nodes(), queue.jobs()
         look.lifecycles = lifecycles.as_of_now(look.states)

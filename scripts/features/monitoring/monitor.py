@@ -19,7 +19,6 @@ from ...engine.common import StageFailed, boot_id, is_current_release, say, writ
 from ...engine.records import Records
 from ...layout import LOCAL_STATE
 from ...notify import settings as notify
-from ..healing.incidents import Journal
 from . import cluster_metrics, concerns, install, ledger, look, summaries
 from .exposition import render
 from .places import SETTINGS, TEXT_FILES
@@ -121,7 +120,7 @@ class Monitor:
             with _tolerated():
                 write_file(
                     TEXT_FILES / "cluster.prom",
-                    render(cluster_metrics.samples(seen, Journal.load().incidents)),
+                    render(cluster_metrics.samples(seen)),
                 )
                 # The monitor starts before the exporter's account is made.
                 with contextlib.suppress(LookupError):

@@ -77,9 +77,7 @@ def _waiting(look: Look) -> list[Waiting]:
     ]
 
 
-def build(
-    look: Look, prometheus: Prometheus, status: Status, concerns: list[Concern], incidents: list[Incident]
-) -> Snapshot:
+def build(look: Look, prometheus: Prometheus, status: Status, concerns: list[Concern]) -> Snapshot:
     settings, checked, history, measured_at = look.settings, {}, [], None
     if settings.enabled:
         look.read_gpus(prometheus)
@@ -137,12 +135,12 @@ def build(
         or is_simulated(prometheus, look.now),
         measured_at=measured_at,
         no_metrics=look.no_metrics if settings.enabled else "Monitoring is turned off",
-        concerns=[*problems, *_troubled_nodes(status, jobs_on, incidents, look.now), *concerns],
+        concerns=[*problems, *_troubled_nodes(status, jobs_on, look.incidents, look.now), *concerns],
         nodes=nodes,
         jobs=jobs,
         waiting=_waiting(look),
         autopilot=status.autopilot,
-        incidents=[words.summary(each) for each in incidents[: -_INCIDENTS_SHOWN - 1 : -1]],
+        incidents=[words.summary(each) for each in look.incidents[: -_INCIDENTS_SHOWN - 1 : -1]],
         history=history,
     )
 
