@@ -7,7 +7,20 @@ import time
 
 from oci_slurm.lab.place import LabError
 
-from . import autopilot, controller, counts, deploy, engine, fanout, healing, health, judge, models, plan
+from . import (
+    autopilot,
+    controller,
+    counts,
+    deploy,
+    engine,
+    fanout,
+    healing,
+    health,
+    judge,
+    models,
+    monitoring,
+    plan,
+)
 
 BENCHMARKS = {
     "counts": counts.run,
@@ -17,6 +30,7 @@ BENCHMARKS = {
     "diagnose": health.diagnose,
     "healing": healing.run,
     "autopilot": autopilot.run,
+    "monitoring": monitoring.run,
     "plan": plan.run,
     "preview": engine.preview,
     "launch": engine.launch,

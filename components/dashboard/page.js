@@ -48,6 +48,8 @@ function clear(box) {
 
 function draw(box, plots, isStacked) {
   clear(box);
+  // Plotly takes a second to start, so it waits until the rest is on the screen.
+  if (!window.Plotly?.newPlot) add(document.head, "script", find("#plotly").textContent);
   const shown = plots.filter((plot) => plot.lines.length);
   if (!shown.length) add(box, "p", "There are no readings to plot.");
   const accounts = [...new Set(shown.flatMap((plot) => plot.lines.map((line) => line.name)))];
@@ -111,8 +113,12 @@ async function ask(path) {
   return answer.text();
 }
 
-function start() {
+const nextFrame = () => new Promise((done) => requestAnimationFrame(() => setTimeout(done)));
+
+async function start() {
   snapshot = JSON.parse(find("#snapshot").textContent);
+  await nextFrame();
+  performance.mark("shown");
   draw(find("#history"), snapshot.history, true);
 }
 
@@ -128,9 +134,9 @@ async function refresh() {
   try {
     const html = await ask("body");
     const scrolled = [...document.querySelectorAll(".scroll")].map((box) => box.scrollTop);
-    const top = scrollY;
-    clear(find("#history"));
+    const top = scrollY, drawn = find("#history");
     find("main").innerHTML = html;
+    find("#history").replaceWith(drawn);
     start();
     document.querySelectorAll(".scroll").forEach((box, at) => (box.scrollTop = scrolled[at] ?? 0));
     scrollTo(0, top);

@@ -150,6 +150,7 @@ def page(snapshot: Snapshot, plots: list[Plot] | None) -> str:
             style=Markup((_HERE / "page.css").read_text(encoding="utf-8")),
             body=Markup(body(snapshot)),
             plots=plots,
-            scripts=map(Markup, scripts),
+            plotly=Markup(scripts[0]),
+            script=Markup(scripts[1]),
         )
     )
