@@ -100,15 +100,18 @@ file::download() {
     mv "$path.part" "$path"
 }
 
+# service::is_current UNIT FILE...: it runs, and started with these files as they are now.
+service::is_current() {
+    local -r stamp=$LOCAL_STATE/started/$1
+    systemctl is-active --quiet "$1" && [[ -e $stamp && $(<"$stamp") == "$(cat /dev/null "${@:2}" | sha256sum)" ]]
+}
+
 # service::converge UNIT FILE...: have it running, restarted only if the files differ from those it started with.
 service::converge() {
     local -r unit=$1 stamp=$LOCAL_STATE/started/$1
     local now
-    shift
-    now=$(cat /dev/null "$@" | sha256sum)
-    if systemctl is-active --quiet "$unit" && [[ -e $stamp && $(<"$stamp") == "$now" ]]; then
-        return 0
-    fi
+    now=$(cat /dev/null "${@:2}" | sha256sum)
+    ! service::is_current "$@" || return 0
     rm -f "$stamp"
     systemctl daemon-reload
     systemctl is-enabled --quiet "$unit" || systemctl enable --quiet "$unit"

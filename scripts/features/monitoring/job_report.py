@@ -79,9 +79,7 @@ def laggards(gpus: list[GpuUse]) -> list[tuple[str, str, bool]]:
     found: list[tuple[str, str, bool]] = []
     for node, slow in by_node.items():
         is_whole = 1 < len(slow) == sum(gpu.node == node for gpu in gpus)
-        found += (
-            [(node, *slow[0][1:])] if is_whole else [(f"GPU {s[0].gpu} of {node}", *s[1:]) for s in slow]
-        )
+        found += [(node, *slow[0][1:])] if is_whole else [(f"GPU {s[0].gpu} of {node}", *s[1:]) for s in slow]
     return sorted(found, key=lambda each: not each[2])
 
 

@@ -72,3 +72,21 @@ def test_reboot_waits_for_the_job_then_tests_the_node(four_nodes):
     cluster.ssh(f"scancel {job}")
     assert "validation passed" in cluster.run("oci-slurm", "reboot", "gpu-2", "--timeout=1m")
     assert (cluster.lives("gpu-2") != before, cluster.drained()) == (True, {})
+
+
+def test_no_step_fails_while_slurms_daemons_restart_for_a_new_setting(cluster):
+    loop = (
+        "while :; do srun --overlap true 2>>steps.err && echo >>steps.done || echo failed >>steps.err; done"
+    )
+    cluster.ssh("rm -f steps.*; touch steps.err")
+    for node in ("gpu-0", "gpu-1"):
+        job = cluster.ssh(
+            f"sbatch --parsable -w {node} -o /dev/null --wrap 'for _ in 1 2 3; do {loop} & done; wait'"
+        )
+        cluster.job_nodes(job.strip())
+    for age in (201, 202, 203):
+        cluster.up(slurm={"settings": {"MinJobAge": age}})
+    cluster.up()
+    done = int(cluster.ssh("wc -l <steps.done"))
+    cluster.wait_until(lambda: int(cluster.ssh("wc -l <steps.done")) > done)
+    assert "failed" not in (said := cluster.ssh("cat steps.err")), said

@@ -123,13 +123,14 @@ def test_a_busy_job_an_idle_job_and_a_fault_show_on_the_first_screen_and_alert_o
 @pytest.mark.long
 def test_a_report_outlasts_the_metrics_and_each_query_for_grafana_has_an_answer(cluster):
     job = submit(cluster, "dana", "-w gpu-1 --gres=gpu:2", use=80, seconds=25)
+    panels = json.loads(cluster.cli("dashboard", "--grafana"))["panels"]
+    unanswered = {re.sub(r"\$(node|job)", ".*", panel["targets"][0]["expr"]) for panel in panels}
     cluster.ssh("scontrol update NodeName=gpu-0 State=DRAIN Reason=mine")
-    cluster.wait_until(
-        lambda: query(cluster, "oci_slurm_busy_gpus and on () oci_slurm_node_hold_timestamp_seconds")
-    )
-    for panel in json.loads(cluster.cli("dashboard", "--grafana"))["panels"]:
-        assert query(cluster, re.sub(r"\$(node|job)", ".*", panel["targets"][0]["expr"])), panel["title"]
+    for _ in range(10):
+        unanswered = {each for each in unanswered if not query(cluster, each)}
+        time.sleep(2 * bool(unanswered))
     cluster.ssh("scontrol update NodeName=gpu-0 State=RESUME")
+    assert unanswered == set()
     stored = "import sqlite3; jobs = sqlite3.connect('/var/lib/oci-slurm-metrics/jobs.db')"
     stored += "; print(*jobs.execute('SELECT job FROM runs'))"
     cluster.wait_until(lambda: f"'{job}'" in cluster.ssh("sudo python3", stdin=stored))

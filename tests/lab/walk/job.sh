@@ -19,7 +19,7 @@ for ((line = 1; line <= $1; line++)); do
     sleep 1
 done
 # A new step needs the controller, at the address and with the plugins that this job started with.
-srun true || grep -qsx "$SLURM_JOB_ID" $ledger/without-slurmd || fail "srun failed"
+said=$(srun true 2>&1) || grep -qsx "$SLURM_JOB_ID" $ledger/without-slurmd || fail "srun failed at $(date +%T): $said"
 for folder in "${folders[@]}"; do
     [[ $(<"$folder/$file") == "$(seq "$1")" ]] || fail "lines are missing in $folder"
     [[ -e $folder/heirloom ]] || fail "$folder/heirloom is missing"

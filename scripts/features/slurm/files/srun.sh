@@ -8,4 +8,10 @@ if [ -n "${SLURM_JOB_ID-}" ] && ! "@BIN@/scontrol" ping >/dev/null 2>&1 </dev/nu
         /bin/sleep 5
     done
 fi
+# Nor does it survive a restart of a daemon that it is talking to. During one, this file has the present time.
+while [ -n "${SLURM_JOB_ID-}" ] && read -r restarting 2>/dev/null </nfs/cluster/.oci-slurm/slurm-restarts; do
+    age=$(($(/bin/date +%s) - restarting))
+    if [ "${age#-}" -gt 6 ]; then break; fi
+    /bin/sleep 1
+done
 exec "@BIN@/srun" "$@"

@@ -104,13 +104,44 @@ slurm::install_config() {
     done
 }
 
+# slurm::converge DAEMON FILE...: as service::converge. A step that starts while a daemon restarts would fail, and
+# its job with it, so files/srun.sh holds new steps back until the time in a shared file. If this dies, that passes.
+slurm::converge() {
+    local -r notice=${ARTIFACTS%/*}/slurm-restarts
+    local holder
+    # Ahead of time, since NFS clients remember for a minute that a file is not there.
+    [[ -e $notice ]] || echo 0 >"$notice" || true
+    if service::is_current "$@" || ! systemctl is-active --quiet "$1"; then
+        service::converge "$@"
+        return
+    fi
+    for _ in {1..60}; do
+        # In place, so that it needs no room, and every host sees it when it next opens the file.
+        printf '%(%s)T\n' -1 1<>"$notice" || true
+        sleep 2
+    done &
+    holder=$!
+    # For the steps that are on their way.
+    [[ -z $(slurm::_jobs_of "$1") ]] || sleep 4
+    service::converge "$@"
+    kill "$holder" 2>/dev/null || true
+}
+
+slurm::_jobs_of() {
+    if [[ $1 == slurmd ]]; then
+        find /var/lib/slurm/slurmd -maxdepth 1 -type s
+    else
+        timeout 10 squeue --all --noheader --states=running --format=%i || echo unknown
+    fi
+}
+
 # A restart leaves running jobs alone. partitions.conf is not listed: slurmd does not use it.
 slurm::converge_slurmd() {
     local -r unit=/etc/systemd/system/slurmd.service.d/oci-slurm.conf
     local pyxis=()
     [[ ! -e $PYXIS_PLUGIN ]] || pyxis=(/etc/slurm/plugstack.conf "$PYXIS_PLUGIN")
     sed "s|@SLURMD@|$(slurm::slurmd)|" "$FILES/slurmd.conf" | file::put "$unit"
-    service::converge slurmd /etc/slurm/{slurm,cgroup,gres}.conf /etc/oci-slurm/slurmd.env "$unit" "${pyxis[@]}"
+    slurm::converge slurmd /etc/slurm/{slurm,cgroup,gres}.conf /etc/oci-slurm/slurmd.env "$unit" "${pyxis[@]}"
     step::retry 120 slurm::is_registered || service::fail slurmd "did not register with the controller"
 }
 

@@ -17,7 +17,7 @@ if [[ $CAN_HAVE_TREE == false ]] && grep --quiet ^TopologyPlugin= "$STATE/partit
     sed --in-place /^TopologyPlugin=/d "$STATE/partitions.conf"
 fi
 service::drop_in slurmctld
-service::converge slurmctld /etc/slurm/{slurm,cgroup}.conf "$FILES/slurmctld.conf" "$(command -v slurmctld)"
+slurm::converge slurmctld /etc/slurm/{slurm,cgroup}.conf "$FILES/slurmctld.conf" "$(command -v slurmctld)"
 step::retry 120 slurm::is_up || service::fail slurmctld "does not answer"
 
 # So that scontrol and sacctmgr work for the admin without sudo.

@@ -9,7 +9,7 @@ entries=()
 for path in "$OWN_FOLDER"/*; do
     case ${path##*/} in
         artifacts | ballast | elastic-hosts | known_hosts | metrics.img* | quotas.json | scratch | secrets | software) ;;
-        state | state.img*) ;;
+        slurm-restarts | state | state.img*) ;;
         *) [[ -L $path ]] || entries+=("$path") ;;
     esac
 done
