@@ -105,6 +105,7 @@ def test_the_operators_commands_read_what_the_release_stored(released, upgrade):
     status = json.loads(released.run("oci-slurm", "status", "--json", code=None))
     assert (status["verdict"]["verdict"], sorted(status["nodes"])) == ("pass", list(NODES))
     assert "alice" in released.run("oci-slurm", "usage")
+    released.wait_until(lambda: released.ssh("sudo oci-slurm-host dashboard").count('"use": 0.0') >= 24)
     released.run("oci-slurm", "report", "--output", released.folder / "report.html")
     assert "gpu-2" in (released.folder / "report.html").read_text()
 
