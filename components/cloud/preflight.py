@@ -15,12 +15,14 @@ from pulumi_oci import core, limits
 
 from ..config import ClusterConfig
 from ..config.groups import NodeGroup
+from ..scripts.contract import runbook
 from ..scripts.engine.common import listed
 from .answers import NoAnswer, ask
 from .checks import Checks, refusal
 from .hosts import STRAY_ADVICE, Host, Instance, Survey, hosts_of
 from .image_checks import check_images
 from .limits import Shape, growth, unit
+from .network_checks import check_security_lists
 from .nodes import RDMA_PLUGINS
 from .resolve import domains
 from .site import Site
@@ -33,7 +35,8 @@ CAPACITY_ADVICE = (
     "now, whatever your limit. The hosts that did launch are kept, and bill. Run `pulumi up` again later: "
     "it launches only the missing ones. To go on without them, put their numbers in the group's `exclude`. "
     "To stop paying, or to try another domain, run `pulumi destroy`. A capacity reservation holds hosts "
-    "for you: see capacityReservationId. `pulumi up` also repeats a launch that ended as TERMINATED."
+    "for you: see capacityReservationId. `pulumi up` also repeats a launch that ended as TERMINATED. "
+    f"{runbook.see(runbook.NO_CAPACITY)}"
 )
 
 
@@ -85,6 +88,8 @@ class _Checks(Checks):
         self._reservations(hosts)
         check_images(self, hosts)
         check_adopted(self, is_first_deploy=not homes)
+        if self.config.network.vcn_id:
+            check_security_lists(self, is_first_deploy=not homes)
         if homes:
             self._rdma_kept(hosts)
             check_sizes(self, hosts)

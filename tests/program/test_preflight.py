@@ -294,3 +294,50 @@ def test_a_short_domain_needs_an_answer(refusal):
 )
 def test_an_existing_network_that_would_not_work(refusal, answers, says):
     assert says in refusal({"network": NETWORK} | group(6), **answers)
+
+
+def listing(*rules, compartment="of-the-vcn"):
+    """Both subnets have the one security list, which is in that compartment."""
+    own = {"id": "list", "displayName": "site-rules", "ingressSecurityRules": list(rules)}
+    unused = {"id": "unused", "ingressSecurityRules": [{"protocol": "all", "source": "0.0.0.0/0"}]}
+    return {
+        "getSubnet": subnets(securityListIds=["list"], compartmentId="of-the-subnet"),
+        "getVcn": {"cidrBlocks": ["10.1.0.0/16"], "compartmentId": "of-the-vcn"},
+        "getSecurityLists": lambda a: {
+            "securityLists": [unused, *[own] * (a["compartmentId"] == compartment)]
+        },
+    }
+
+
+def tcp(low, high, source="10.1.0.0/16"):
+    return {"protocol": "6", "source": source, "tcpOptions": [{"min": low, "max": high}]}
+
+
+@pytest.mark.parametrize(
+    "rule",
+    [
+        {"protocol": "all", "source": "10.0.0.0/8"},
+        {"protocol": "6", "source": "0.0.0.0/0"},
+        {"protocol": "17", "source": "10.1.9.9/32", "udpOptions": [{"min": 2048, "max": 2050}]},
+        tcp(1024, 65535),
+        tcp(0, 0),
+    ],
+)
+def test_a_security_list_that_lets_other_hosts_reach_nfs_stops_a_first_deploy_only(check, refusal, rule):
+    says = f"site-rules of oci-slurm:network.privateSubnetId admits NFS from {rule['source']}"
+    assert says in refusal({"network": NETWORK}, **listing(rule))
+    assert says in check({"network": NETWORK}, getInstances=running(), **listing(rule))
+
+
+def test_security_lists_that_keep_other_hosts_from_nfs_pass_and_one_that_is_not_found_does_not(
+    check, refusal
+):
+    harmless = [
+        tcp(22, 22, "0.0.0.0/0"),
+        tcp(2049, 2049, "192.168.0.0/16"),
+        {"protocol": "1", "source": "10.1.0.0/16"},
+        {"protocol": "all", "source": "::/0"},
+        {"protocol": "all", "source": "all-iad-services", "sourceType": "SERVICE_CIDR_BLOCK"},
+    ]
+    assert check({"network": NETWORK}, **listing(*harmless)) == ""
+    assert "security list list is not in" in refusal({"network": NETWORK}, **listing(compartment="another"))

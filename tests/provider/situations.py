@@ -92,6 +92,7 @@ _LISTS = {
     "Core/getBootVolumes": _IN_DOMAIN,
     "Core/getImages": {"displayName": "none"},
     "Core/getInstances": {},
+    "Core/getSecurityLists": {},
     "Core/getShapes": {},
     "Core/getVnicAttachments": {},
     "Core/getVolumeAttachments": {"volumeId": "none"},
