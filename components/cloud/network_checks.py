@@ -62,8 +62,7 @@ def _admits_nfs(rule: _Rule, block: IPv4Network) -> bool:
         return False
     source = ip_network(rule.source, strict=False)
     # A rule that names only source ports has zeros here, and admits every destination port.
-    ports = [
-        (each.min, each.max) for each in (*(rule.tcp_options or ()), *(rule.udp_options or ())) if each.max
-    ]
+    ports = [(each.min, each.max) for each in rule.tcp_options or () if each.max]
+    ports += [(each.min, each.max) for each in rule.udp_options or () if each.max]
     has_port = not ports or any(low <= _NFS_PORT <= high for low, high in ports)
     return has_port and isinstance(source, IPv4Network) and source.overlaps(block)

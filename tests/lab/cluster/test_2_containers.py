@@ -84,6 +84,12 @@ def test_a_change_stays_on_its_node_and_a_name_wins_over_a_missing_image(dana):
     assert dana.run(inside(again, "[ ! -e /changed ] || echo $SLURMD_NODENAME")) == "gpu-1\n"
 
 
+def test_a_name_that_was_made_from_another_image_is_refused(dana):
+    use = "srun -Q -t5 -w gpu-0 --container-name=kept --container-image={} echo ran 2>&1; true".format
+    assert dana.run(use("./torch.sqsh")) == "ran\n"
+    assert "kept was made from another image" in dana.run(use("nvcr.io#nvidia/pytorch:2"))
+
+
 def test_an_image_file_starts_without_being_unpacked(dana):
     start = (
         "enroot start --rw torch.sqsh sh -c 'touch /new; cat /etc/os-release; grep -m1 \" / \" /proc/mounts'"

@@ -166,3 +166,18 @@ def test_driver_capabilities_are_the_jobs_or_else_at_least_the_images(bare, imag
     script = f"echo NVIDIA_DRIVER_CAPABILITIES={image} >environ; ../hook; tail -n 1 environ"
     printed = bare.run(script, ENROOT_ENVIRON="environ", NVIDIA_DRIVER_CAPABILITIES=job)
     assert printed == f"NVIDIA_DRIVER_CAPABILITIES={expected}\n"
+
+
+def test_a_name_never_stands_in_for_another_image(ours, registry):
+    refused = "x was made from another image"
+    assert ours.srun(f"image={ours.image('old')} name=x", "cat /made-from") == "old\n"
+    assert refused in ours.srun(f"image={ours.image('new')} name=x", code=1)
+    ours.run("cp old.sqsh copy.sqsh; enroot export -o saved.sqsh pyxis_x; echo more >old/file; rm old.sqsh")
+    for same in ("image=./copy.sqsh", "image=./saved.sqsh", "image=./gone.sqsh", ""):
+        assert ours.srun(f"{same} name=x", "cat /made-from") == "old\n"
+    assert refused in ours.srun(f"image={ours.image('old')} name=x", code=1)
+
+    ours.run("enroot remove -f pyxis_x")
+    ours.srun(f"image={registry}/a name=x")
+    ours.srun(f"image=docker://{registry.replace('#', '/')}/a:latest name=x")
+    assert refused in ours.srun(f"image={registry}/a:2 name=x", code=1)

@@ -2,13 +2,17 @@
 # Written by oci-slurm. It comes before /usr/bin/enroot on the PATH, also for pyxis, and takes the same arguments.
 # enroot writes in place and with no lock. Through this, a container or an image appears whole or not at all, and
 # jobs that want the same one take turns. `enroot tidy` removes what killed commands have left. A container that the
-# stack file offers to everyone is listed as if the user had it, and unpacked when they first start it.
+# stack file offers to everyone is listed as if the user had it, and unpacked when they first start it. pyxis ignores
+# --container-image once a name exists, so a job that asks for another image than the name's own is refused.
 set -euo pipefail
 shopt -s nullglob
 
 readonly real=/usr/bin/enroot work=/mnt/localdisk/enroot
 readonly data=${ENROOT_DATA_PATH:-$work/data/$EUID} temp=${ENROOT_TEMP_PATH:-$work/tmp} turns=$work/runtime/$EUID
 readonly by_pyxis=${PYXIS_VERSION:+true} action=${1-}
+# Slurm passes a plugin's options to the tasks in such variables.
+readonly asked=${by_pyxis:+${SLURM_SPANK__SLURM_SPANK_OPTION_pyxis_container_image:-${PYXIS_CONTAINER_IMAGE-}}}
+readonly origins=.oci-slurm-made-from
 # Not $HOSTNAME, which a job can inherit from the login host.
 read -r host </proc/sys/kernel/hostname
 
@@ -53,6 +57,27 @@ take_turn() {
     flock "$held"
 }
 
+# identity IMAGE: the same for every spelling of a registry's image, and for every copy of a file. A file's first
+# bytes are its superblock, with its date and size. Empty for a file that is gone.
+identity() {
+    local name=${1#docker://}
+    if [[ $1 == [./]* ]]; then
+        [[ ! -r $1 ]] || head --bytes=96 "$1" | sha256sum
+    else
+        name=${name/\#//}
+        printf '%s\n' "${name%:latest}"
+    fi
+}
+
+require_asked_image() {
+    local wanted
+    [[ $asked && -f $data/$1/$origins ]] || return 0
+    wanted=$(identity "$asked")
+    [[ -z $wanted ]] || grep --quiet --line-regexp --fixed-strings -- "$wanted" "$data/$1/$origins" ||
+        fail "On $host, the container ${1#pyxis_} was made from another image than $asked. Give --container-name a new \
+name, or leave out --container-image to use the old container, or delete that with: srun -w $host enroot remove -f $1"
+}
+
 unpack() {
     local name=${target:-$(basename -- "${1%.sqsh}")}
     [[ $name != */* && $name != @(|.|..) ]] || fail "Invalid argument: $name"
@@ -69,6 +94,9 @@ unpack() {
     fi
     open_workspace "$data"
     ENROOT_DATA_PATH=$workspace/new "$real" create "${options[@]}" --name "$name" -- "$@"
+    # An image that was exported from a container has that one's record.
+    [[ ! -w $workspace/new/$name ]] || rm -f "$workspace/new/$name/$origins"
+    [[ -z $asked || ! -w $workspace/new/$name ]] || identity "$asked" >"$workspace/new/$name/$origins"
     [[ ! $force || ! -e $data/$name ]] || mv --no-target-directory "$data/$name" "$workspace/old"
     # A deploy may have preloaded this name meanwhile.
     mv --no-target-directory "$workspace/new/$name" "$data/$name" || [[ $by_pyxis && -d $data/$name ]]
@@ -119,6 +147,7 @@ export_image() {
     # Mount points stay in a container, with no permissions. In a user namespace their owner can read them anyway.
     ((EUID == 0)) || reader=(enroot-nsenter --user)
     pack env "ENROOT_DATA_PATH=$(realpath "$data")" "${reader[@]}" "$real" export "${options[@]}" -- "$@"
+    [[ ! -f $data/$1/$origins ]] || identity "$target" >>"$data/$1/$origins"
 }
 
 list() {
@@ -151,8 +180,9 @@ prepare_start() {
     [[ ${MELLANOX_VISIBLE_DEVICES:-all} != all || -e /dev/infiniband/rdma_cm ]] || export MELLANOX_VISIBLE_DEVICES=void
     ! grep -qsx NVIDIA_VISIBLE_DEVICES=void /etc/enroot/environ.d/50-oci-slurm.env || export NVIDIA_VISIBLE_DEVICES=void
     [[ $1 == */* || ! -L $work/offered/$1 ]] || unpack_offered "$1"
-    # enroot sets a container up for one job at a time, and gives up after 30 s in the queue. So they queue here.
     [[ $1 != */* && -d $data/$1 ]] || return 0
+    require_asked_image "$1"
+    # enroot sets a container up for one job at a time, and gives up after 30 s in the queue. So they queue here.
     exec {held}<"$data/$1"
     flock "$held"
     # This process becomes the container. Another holds the lock until it has a new root, or has ended.
