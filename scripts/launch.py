@@ -1,8 +1,8 @@
 #!/opt/oci-slurm/python3
 """`oci-slurm-host`: runs this copy of the package, wherever it is installed."""
 
+import importlib
 import os
-import runpy
 import sys
 from pathlib import Path
 
@@ -28,4 +28,4 @@ if __name__ == "__main__":
         point(current, package.parent)
         point(Path("/usr/local/sbin/oci-slurm-host"), current / "scripts/launch.py")
     sys.path[0] = str(package.parent)
-    runpy.run_module("scripts.commands", run_name="__main__")
+    sys.exit(importlib.import_module("scripts.commands.__main__").main(sys.argv[1:]))

@@ -9,6 +9,8 @@ MAIL_PROGRAM = "/opt/oci-slurm/current/scripts/files/mail.sh"
 LOGS = "/var/log/oci-slurm"
 LOCAL_STATE = "/var/lib/oci-slurm"
 RUN = "/run/oci-slurm"
+RESULT_MARK = "result: "
+"""Starts the last line of a stage's or a job's output. JSON follows."""
 
 VOLUME = "/export/cluster"
 OWN_FOLDER = f"{VOLUME}/.oci-slurm"

@@ -10,9 +10,9 @@ import typer
 
 from ..scripts.contract import runbook
 from ..scripts.contract.encoding import versioned
-from ..scripts.contract.output import RESULT_MARK, read_result
+from ..scripts.contract.output import read_result
 from ..scripts.contract.stages import Payload, Result, Stage
-from ..scripts.layout import AUTOMATION_USER, HOST_COMMAND
+from ..scripts.layout import AUTOMATION_USER, HOST_COMMAND, RESULT_MARK
 from ..ssh import SSH_FAILED, SshTarget
 from .deployed import Unreachable
 

@@ -11,7 +11,7 @@ _ON_NODES = {
     "health": "..health",
     "collect": "..features.monitoring.collector",
     "gpu-cores": "..features.slurm.gres",
-    "job": "..engine.job",
+    "job": "..engine.runner",
     "packages": "..engine.packages",
     "pass-on": "..engine.transfer",
     "users-of": "..features.storage.users",

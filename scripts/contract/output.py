@@ -3,10 +3,9 @@
 import json
 from typing import TypeVar
 
+from ..layout import RESULT_MARK
 from .encoding import decode, dumps
 
-RESULT_MARK = "result: "
-"""Starts the last line of a stage's or a job's output. JSON follows."""
 # In characters, of up to four bytes each.
 _WIDTH = 8000
 # With its own start, no piece of a line can pass for a result.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import socket
 
 from ..contract.hosts import BASTION_ROLES
-from . import job, steps, timeline
+from . import job, runner, steps, timeline
 from .common import StageFailed, say
 
 _BOOT_SECONDS = 1800
@@ -19,6 +19,6 @@ def run_steps(job_name: str, names: str, *sources: object, **variables: object) 
     result = job.run(job.Job(job_name, prepared), lambda step: say(f"{job_name}: {step}"))
     timeline.worked(result.seconds)
     if result.failure:
-        where = f"The whole log is on the bastion, in {job.log_path(job_name)}."
+        where = f"The whole log is on the bastion, in {runner.log_path(job_name)}."
         raise StageFailed("\n".join([f"on {host}: {result.failure}", *result.tail(), where]))
     return result.facts

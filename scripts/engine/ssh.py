@@ -14,12 +14,13 @@ from pathlib import Path
 
 from .. import bundle
 from ..contract.encoding import digest, dumps, versioned
-from ..contract.output import RESULT_MARK, read_result
-from ..layout import AUTOMATION_USER, OWN_FOLDER, RUN, SECRETS, STATE
+from ..contract.output import read_result
+from ..layout import AUTOMATION_USER, OWN_FOLDER, RESULT_MARK, RUN, SECRETS, STATE
 from . import package_server
 from .common import write_file
-from .job import STEP_SECONDS, Job, Result
+from .job import Job, Result
 from .records import NodeRecord
+from .runner import STEP_SECONDS
 
 NODE_KEY = Path(SECRETS, "node_key")
 _HOST_KEYS = Path(STATE, "host-keys")

@@ -7,13 +7,13 @@ encrypted.
 
 from __future__ import annotations
 
+import io
 import os
 import shutil
 import socket
 import sys
 import time
 from pathlib import Path
-from typing import IO
 
 from ..layout import IMAGE_COPIES
 
@@ -63,7 +63,7 @@ def take(image: str, address: str = "", port: str = "") -> None:
         _save(sent, image)
 
 
-def _save(source: IO[bytes], image: str) -> None:
+def _save(source: io.BufferedReader, image: str) -> None:
     copy, size = copy_of(image), Path(image).stat().st_size
     copy.parent.mkdir(parents=True, exist_ok=True)
     # Unpacked, it takes about three times as much again. Without that room, the node reads from the share.

@@ -12,7 +12,7 @@ from pulumi.runtime import rpc
 
 from oci_slurm.config.stackfile import read_stack_file
 from oci_slurm.offline import run_offline
-from oci_slurm.scripts.contract.output import RESULT_MARK
+from oci_slurm.scripts.layout import RESULT_MARK
 
 ROOT = Path(__file__).parents[2]
 MINIMAL = read_stack_file(ROOT / "tests/config/Pulumi.minimal.yaml").entries

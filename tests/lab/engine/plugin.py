@@ -8,7 +8,7 @@ from oci_slurm.lab.place import Lab
 from oci_slurm.lab.providers.command import StandInCommand
 from oci_slurm.lab.providers.oci import LabOci
 from oci_slurm.lab.providers.plugin import serve
-from oci_slurm.scripts.contract.output import RESULT_MARK
+from oci_slurm.scripts.layout import RESULT_MARK
 
 RESULT = {"nodeKey": "ssh-ed25519 AAAA"}
 

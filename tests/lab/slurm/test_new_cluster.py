@@ -8,11 +8,10 @@ from lab.cluster.test_2_scheduling import *  # noqa: F403
 
 from oci_slurm.config.systems import DEFAULT_SLURM
 from oci_slurm.scripts.contract.encoding import decode, dumps
-from oci_slurm.scripts.contract.output import RESULT_MARK
 from oci_slurm.scripts.contract.payloads import Controller
 from oci_slurm.scripts.engine.job import Job
 from oci_slurm.scripts.engine.steps import inputs_from, prepare
-from oci_slurm.scripts.layout import ARTIFACTS, HOST_COMMAND, STATE
+from oci_slurm.scripts.layout import ARTIFACTS, HOST_COMMAND, RESULT_MARK, STATE
 
 
 @pytest.fixture(scope="module")

@@ -16,9 +16,9 @@ from oci_slurm.lab import build, machine, network, sandbox
 from oci_slurm.lab.place import SERVICES, WORKSTATION, Lab, run
 from oci_slurm.scripts import bundle
 from oci_slurm.scripts.contract.encoding import versioned
-from oci_slurm.scripts.contract.output import RESULT_MARK
 from oci_slurm.scripts.engine.job import Job
 from oci_slurm.scripts.engine.steps import inputs_from, prepare
+from oci_slurm.scripts.layout import RESULT_MARK
 
 HERE = Path(__file__).parent
 NEIGHBOUR = "neighbour"

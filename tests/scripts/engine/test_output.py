@@ -10,8 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from oci_slurm.lab.providers.command import logged
-from oci_slurm.scripts.contract.output import RESULT_MARK, fold, read_result
+from oci_slurm.scripts.contract.output import fold, read_result
 from oci_slurm.scripts.engine import detach
+from oci_slurm.scripts.layout import RESULT_MARK
 
 LIMIT = 64 * 1024
 NODES = {"emptied": [f"a-long-name-for-a-group-{index}" for index in range(4096)]}
