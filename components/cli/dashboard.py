@@ -34,10 +34,10 @@ def dashboard(
 ) -> None:
     """Serve a live page of faults, GPU use, the queue and cost, on this machine."""
     if grafana:
-        print(Path(server.__file__).with_name("grafana.json").read_text(encoding="utf-8"), end="")
-        return
+        file = Path(server.__file__).with_name("grafana.json")
+        return save(out, file.read_bytes(), "--out") if out else print(file.read_text("utf-8"), end="")
     with find_bastion(stack, cluster).ssh(AUTOMATION_USER) as login:
-        show(login, out, port)
+        return show(login, out, port)
 
 
 def show(login: Sequence[str], out: Path | None, port: int) -> None:

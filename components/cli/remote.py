@@ -54,6 +54,8 @@ def run_stage(bastion: SshTarget, stage: Stage[Payload, Result], payload: Payloa
 
 def save(output: Path, data: bytes, option: str = "--output") -> None:
     try:
+        # Reports name users and their jobs.
+        output.touch(mode=0o600)
         output.write_bytes(data)
     except OSError as error:
         raise typer.BadParameter(f"cannot write {output}: {error.strerror}", param_hint=option) from None

@@ -23,28 +23,44 @@ from .stackfile import AsJson
 _TELL_SECONDS = 30
 
 
+def _moment(text: str, option: str) -> str:
+    try:
+        moment = datetime.fromisoformat(text.strip())
+    except ValueError:
+        moment = datetime.min
+    if not 2000 <= moment.year < 3000:
+        raise typer.BadParameter("write it like 2026-03-01 or 2026-03-01T14:30", param_hint=option)
+    return (moment.astimezone(UTC) if moment.tzinfo else moment).replace(tzinfo=None).isoformat()
+
+
 def usage(
     since: Annotated[
-        datetime | None, typer.Option(help="On the bastion's clock. By default the start of this month.")
+        str | None,
+        typer.Option(metavar="DATE", help="On the bastion's clock. By default the start of this month."),
     ] = None,
-    until: Annotated[datetime | None, typer.Option(help="By default now.")] = None,
+    until: Annotated[
+        str | None, typer.Option(metavar="DATE", help="A date means the start of that day. By default now.")
+    ] = None,
     stack: Stack = None,
     cluster: Cluster = None,
     as_json: AsJson = False,
     as_csv: Annotated[bool, typer.Option("--csv", help="Print CSV, for a spreadsheet.")] = False,
 ) -> None:
     """Show where the billed GPU-hours went, and each user's hours and their cost."""
-    start = since.isoformat() if since else datetime.now(UTC).strftime("%Y-%m-01T00:00:00")
-    if until and until.isoformat() <= start:
-        raise typer.BadParameter(f"give a time after {start}", param_hint="--until")
+    start = _moment(since or datetime.now(UTC).strftime("%Y-%m-01"), "--since")
+    end = _moment(until, "--until") if until else "now"
+    if until and end <= start:
+        raise typer.BadParameter(f"give a time after {start}, or an earlier --since", param_hint="--until")
     if as_json and as_csv:
         raise typer.BadParameter("give --json or --csv, not both")
     resources = cluster_resources(stack, cluster)
     tell_bastion_of_nodes(resources)
-    answer = json.loads(fetch(bastion_in(resources), "usage", start, until.isoformat() if until else "now"))
+    answer = json.loads(fetch(bastion_in(resources), "usage", start, end))
     if "gpuHours" not in answer:
         raise NotDeployed("the cluster runs an earlier release of oci-slurm. Run `pulumi up` first.")
     used = decode(Usage, answer)
+    if used.until < start:
+        raise typer.BadParameter(f"it is only {used.until} on the bastion", param_hint="--since")
     if as_csv:
         csv.writer(sys.stdout, lineterminator="\n").writerows(csv_rows(used))
     else:
@@ -74,12 +90,12 @@ def tell_bastion_of_nodes(resources: list[dict[str, Any]], ended: dict[str, floa
         )
 
 
-def lines(used: Usage) -> Iterator[str]:
+def _billed_lines(used: Usage) -> Iterator[str]:
     hours = used.gpu_hours
 
     def total(label: str, value: float, note: str = "") -> str:
         share = f"{value / hours.billed:.0%}" if hours.billed else ""
-        return f"{label:<32}{value:>12,.2f}  {share:>4}  {note}".rstrip()
+        return f"{label:<36}{value:>12,.2f}  {share:>4}  {note}".rstrip()
 
     yield f"GPU-hours from {max(used.since, used.counted_since)} to {used.until}"
     yield total("billed", hours.billed, "" if used.billed_usd is None else f"${used.billed_usd:,.2f}")
@@ -95,6 +111,13 @@ def lines(used: Usage) -> Iterator[str]:
     yield total("  unavailable", hours.unavailable)
     for reason, value in sorted(used.why_unavailable.items(), key=lambda item: -item[1]):
         yield total(f"    {reason}", value)
+
+
+def lines(used: Usage) -> Iterator[str]:
+    if used.counted_since < used.until:
+        yield from _billed_lines(used)
+    else:
+        yield f"Billed GPU-hours are known only from {used.counted_since}."
     width = max(
         len(text) for text in ["ACCOUNT", *(text for row in used.users for text in (row.user, row.account))]
     )
@@ -126,7 +149,7 @@ def csv_rows(used: Usage) -> Iterator[list[str]]:
         ("measured", "", used.measured_gpu_hours, None),
         ("used", "", used.used_gpu_hours, None),
     ]
-    for kind, reason, value, usd in totals:
+    for kind, reason, value, usd in totals if counted < used.until else ():
         yield list(map(_cell, (counted, used.until, kind, reason, "", "", value, None, usd)))
     for row in used.users:
         cells = (

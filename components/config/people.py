@@ -87,7 +87,7 @@ def require_groups_apart(groups: dict[str, Group], users: dict[str, User]) -> No
 
 
 class Qos(Section):
-    max_time: Annotated[v.Deadline, Field(ge=60)] | None = None
+    max_time: Annotated[v.Deadline, v.deadline_within("1m", "36500d")] | None = None
     """A job's longest time, and its time limit when it asks for none."""
     priority: Annotated[int, Field(ge=0, le=10**6)] | None = None
     """Jobs of a higher one start first."""
@@ -95,7 +95,7 @@ class Qos(Section):
     """How many GPUs one user may hold at once in this QOS."""
     preemptible: bool | None = None
     """Its jobs are requeued when a job of another QOS needs their nodes."""
-    grace_time: Annotated[v.Deadline, Field(le=3600)] | None = None
+    grace_time: Annotated[v.Deadline, v.deadline_within("0s", "1h")] | None = None
     """How long a preempted job has between its warning signal and its end. 2 minutes by default."""
     charge: Annotated[float, Field(ge=0, le=100)] | None = None
     """What its hours count for in budgets and fair share. 1 by default."""

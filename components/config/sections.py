@@ -104,5 +104,5 @@ class Healing(Section):
     """How many nodes are reset or rebooted at a time."""
     max_faults: Annotated[int, Field(ge=1)] | None = None
     """The healer stops if more nodes fail together. By default a tenth of them, from 2 to 16."""
-    patience: Annotated[v.Deadline, Field(ge=10)] = 1200
+    patience: Annotated[v.Deadline, v.deadline_within("10s", "36500d")] = 1200
     """How long a silent host, or a fault that may pass, is waited for before it is retired or repaired."""

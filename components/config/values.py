@@ -132,6 +132,17 @@ def _with_a_unit(value: Any) -> Any:
     return value
 
 
+def deadline_within(least: str, most: str) -> AfterValidator:
+    """Its advice has units, since a Deadline needs one."""
+
+    def check(seconds: int) -> int:
+        if not _seconds(least) <= seconds <= _seconds(most):
+            raise ValueError(f"is out of range. Choose a time from {least} to {most}.")
+        return seconds
+
+    return AfterValidator(check)
+
+
 def _quota(gigabytes: int) -> int:
     if gigabytes < 1:
         raise ValueError("would allow no file. Use 1GB or more; for no limit, give the size of the volume.")

@@ -23,6 +23,7 @@ KINDS = {
     "idle": "held by a job, and idle",
     "held": "held, not measured",
     "free": "free",
+    "blocked": "blocked: jobs took their CPUs or memory",
     "out": "unavailable",
 }
 _WHY_JOBS_WAIT = {
@@ -55,8 +56,9 @@ def cells(node: NodeNow) -> list[str]:
         (index for index, gpu in enumerate(node.gpus) if not gpu.job), key=lambda i: -(node.gpus[i].use or 0)
     )
     held = unnamed[: max(0, node.allocated - (len(node.gpus) - len(unnamed)))]
-    rest = "out" if node.unavailable else "free"
-    return [kind_of(gpu.use) if gpu.job else "held" if i in held else rest for i, gpu in enumerate(node.gpus)]
+    kinds = dict.fromkeys(unnamed, "out" if node.unavailable else "free") | dict.fromkeys(held, "held")
+    kinds |= dict.fromkeys([i for i in unnamed if kinds[i] == "free"][: node.blocked], "blocked")
+    return [kinds.get(index) or kind_of(gpu.use) for index, gpu in enumerate(node.gpus)]
 
 
 def _age(seconds: float) -> str:
@@ -124,7 +126,7 @@ def body(snapshot: Snapshot) -> str:
             cells=kinds,
             counts=Counter(kind for own in kinds.values() for kind in own),
             usd=sum(usd.values()) / 100,
-            wasted_usd=(usd["idle"] + usd["free"] + usd["out"]) / 100,
+            wasted_usd=(usd["idle"] + usd["free"] + usd["blocked"] + usd["out"]) / 100,
             use=sum(job.gpus * (job.use or 0) for job in measured) / gpus if gpus else None,
             concerns=concerns[:_CONCERNS_SHOWN],
             troubled={each.node for each in concerns if each.needs_person},

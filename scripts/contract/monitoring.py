@@ -62,6 +62,8 @@ class NodeNow:
     usd_per_gpu_hour: float
     checked: Optional[float]
     passed: Optional[float]
+    blocked: int = 0
+    """The most GPUs that jobs block, by taking their CPUs or memory."""
 
 
 @dataclass(frozen=True)

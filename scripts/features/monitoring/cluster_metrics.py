@@ -7,7 +7,6 @@ from collections.abc import Iterator
 
 from ..healing.incidents import Phase
 from ..healing.jobs import hostnames
-from . import hours
 from .exposition import Sample
 from .look import Look
 
@@ -48,11 +47,11 @@ def _gpu_samples(look: Look) -> Iterator[Sample]:
             free[name] -= job.gpus / len(nodes)
         if use[job.number]:
             busy[job.account] += sum(use[job.number]) / 100
-    for state in ("idle", "unavailable"):
-        is_idle = state == "idle"
-        held[state, ""] = {
-            n: gpus for n, gpus in free.items() if (look.why_unavailable(n) == hours.IN_SERVICE) == is_idle
-        }
+    blocked = look.blocked()
+    idle = {
+        name: 0 if look.why_unavailable(name) else max(0, gpus - blocked[name]) for name, gpus in free.items()
+    }
+    held["idle", ""], held["unavailable", ""] = idle, {name: gpus - idle[name] for name, gpus in free.items()}
     for (state, account), gpus in held.items():
         labels = {"state": state, "account": account}
         usd = sum(count * look.price_of(look.records.nodes[name]) for name, count in gpus.items())

@@ -47,7 +47,8 @@ class Known:
 
 
 def _idle_jobs(look: Look, prometheus: Prometheus) -> Iterator[Concern]:
-    use, window = 'DCGM_FI_DEV_GPU_UTIL{hpc_job!=""}', look.settings.idle_after
+    use = 'DCGM_FI_DEV_GPU_UTIL{hpc_job!=""}'
+    window = max(look.settings.idle_after, 2 * look.settings.interval)
     query = f"max_over_time({use}[{window}s]) < {IDLE_PERCENT} and {use} and {use} offset {window}s"
     idle = {
         labels["hpc_job"]: count for labels, count in prometheus.at(f"count by (hpc_job) ({query})", look.now)
@@ -97,8 +98,10 @@ def _rdma_errors(look: Look, prometheus: Prometheus, window: int) -> Iterator[Co
 def _filling_disks(look: Look, prometheus: Prometheus) -> Iterator[Concern]:
     """One that is nine tenths full has an alert of its own."""
     free, window = "node_filesystem_avail_bytes", _TREND_SAMPLES * look.settings.interval
+    # As df counts it, without the blocks that are reserved.
+    share = f"{free} / ({free} + node_filesystem_size_bytes - node_filesystem_free_bytes)"
     query = (
-        f"{free} / -deriv({free}[{window}s]) > 0 < 86400 and {free} / node_filesystem_size_bytes > 0.1 < 0.3"
+        f"{free} / -deriv({free}[{window}s]) > 0 < 86400 and {share} > 0.1 < 0.3"
         f" and count_over_time({free}[{window}s]) >= {_SAMPLES}"
     )
     for labels, seconds in prometheus.at(query, look.now):

@@ -12,9 +12,10 @@ from ...contract import stages
 from ...contract.monitoring import Billed
 from ...contract.results import Usage, UserUsage
 from ...engine import kept
-from ...layout import BILLING_PER_GPU, OWN_ACCOUNT
+from ...layout import OWN_ACCOUNT
 from ..healing.jobs import hostnames
 from . import hours, ledger, runs, summaries
+from .queue import gpus_charged
 
 
 def prices() -> dict[str, float | None]:
@@ -29,11 +30,7 @@ def by_user(listed: Iterable[runs.Run], usd: Mapping[str, float | None]) -> list
         if not (elapsed and held):
             continue
         row = rows.setdefault((run.user, run.account), UserUsage(run.user, run.account))
-        # In a partition with no weights, a job's billing is its number of CPUs.
-        blocked = (
-            int(held.get("billing", 0)) / BILLING_PER_GPU if held.get("billing") != held.get("cpu") else 0
-        )
-        gpu_hours = elapsed * max(run.gpus, blocked)
+        gpu_hours = elapsed * gpus_charged(run.tres)
         row.gpu_hours += gpu_hours
         row.cpu_hours += elapsed * int(held.get("cpu", 0))
         groups = Counter(name.rpartition("-")[0] for name in hostnames(run.nodes))
@@ -64,9 +61,9 @@ def report(since: str, until: str) -> Usage:
     with ledger.editing(now) as book:
         spans, counted_since = list(book.spans(began, ended)), book.began
     held = [
-        hours.Run(hostnames(run.nodes), run.gpus, run.began, run.ended)
+        hours.Run(hostnames(run.nodes), run.gpus, run.began, run.ended, run.blocked)
         for run in listed
-        if run.gpus and run.account != OWN_ACCOUNT
+        if (run.gpus or run.blocked) and run.account != OWN_ACCOUNT
     ]
     total, why = hours.add_up((span for _, span in spans), held)
     billed = [(usd.get(group), span.gpus * (span.ended - span.began) / 3600) for group, span in spans]

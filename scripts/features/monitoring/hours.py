@@ -21,6 +21,7 @@ BY_ADMIN = "drained by an admin"
 SILENT = "not answering"
 SPARE = "kept as spares"
 NO_CONTROLLER = "bastion or controller down"
+BLOCKED = "jobs took their CPUs or memory"
 _BY_OWNER = {
     Owner.ADMIN: BY_ADMIN,
     **dict.fromkeys((Owner.HEALING, Owner.HEALTH, Owner.GATE), FAULT),
@@ -47,6 +48,8 @@ class Run(NamedTuple):
     gpus: int
     began: float
     ended: float
+    blocked: int = 0
+    """Further GPUs, whose share of the nodes' CPUs or memory it took."""
 
 
 def why_unavailable(node: Lifecycle | None, state: NodeState | None, is_spare: bool) -> str:
@@ -60,6 +63,15 @@ def why_unavailable(node: Lifecycle | None, state: NodeState | None, is_spare: b
     return SPARE if is_spare else IN_SERVICE
 
 
+def _blocked_seconds(gpus: int, changes: list[tuple[float, float, float]]) -> float:
+    """A change is a time, and how many more GPUs are held and blocked. A held one is not blocked."""
+    total = held = blocked = before = 0.0
+    for at, more_held, more_blocked in sorted(changes):
+        total += (at - before) * max(0, round(min(blocked, gpus - held), 6))
+        held, blocked, before = held + more_held, blocked + more_blocked, at
+    return total
+
+
 def add_up(spans: Iterable[Span], runs: Iterable[Run]) -> tuple[GpuHours, dict[str, float]]:
     """Also the unavailable hours by reason. A job that goes on while its node drains counts as allocated."""
     by_node, left = defaultdict(list), defaultdict[str, float](float)
@@ -68,16 +80,21 @@ def add_up(spans: Iterable[Span], runs: Iterable[Run]) -> tuple[GpuHours, dict[s
         left[span.reason] += span.gpus * (span.ended - span.began)
     billed, allocated = sum(left.values()), 0.0
     ends = {node: [span.ended for span in own] for node, own in by_node.items()}
+    changes = defaultdict[Span, list[tuple[float, float, float]]](list)
     for run in runs:
         for node in by_node.keys() & run.nodes:
             for index in range(bisect.bisect(ends[node], run.began), len(ends[node])):
                 span = by_node[node][index]
                 if span.began >= run.ended:
                     break
-                held = (min(span.ended, run.ended) - max(span.began, run.began)) * run.gpus / len(run.nodes)
-                allocated += held
-                left[span.reason] -= held
-    idle = max(0.0, left.pop(IN_SERVICE, 0))
+                began, ended = max(span.began, run.began), min(span.ended, run.ended)
+                gpus, blocked = run.gpus / len(run.nodes), run.blocked / len(run.nodes)
+                allocated += gpus * (ended - began)
+                left[span.reason] -= gpus * (ended - began)
+                if span.reason == IN_SERVICE:
+                    changes[span] += [(began, gpus, blocked), (ended, -gpus, -blocked)]
+    left[BLOCKED] = sum(_blocked_seconds(span.gpus, own) for span, own in changes.items())
+    idle = max(0.0, left.pop(IN_SERVICE, 0) - left[BLOCKED])
     why = {
         reason: left[reason] / 3600 for reason in sorted(left, key=lambda key: -left[key]) if left[reason] > 0
     }

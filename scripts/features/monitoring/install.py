@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import ctypes.util
 import json
 import secrets
 import socket
@@ -69,7 +70,7 @@ def make_password() -> None:
     """With its bcrypt hash, which is all that a host gets. Python has no bcrypt, and the C library has."""
     if PASSWORD.exists():
         return
-    password, crypt = secrets.token_hex(24), ctypes.CDLL("libcrypt.so.1").crypt
+    password, crypt = secrets.token_hex(24), ctypes.CDLL(ctypes.util.find_library("crypt")).crypt
     crypt.restype = ctypes.c_char_p
     salt = "".join(secrets.choice(string.ascii_letters) for _ in range(21))
     # The least cost: the password is random, and a wrong guess must not cost a host much.

@@ -17,13 +17,19 @@ _LEAST_SAMPLES = 5
 _BUSY_PERCENT, _LAG_PERCENT = 50, 20
 _SLOW_CLOCK, _OFTEN_THROTTLED = 0.85, 0.2
 _GPUS_SHOWN = 64
+_BAD_ENDS = {
+    "OUT_OF_MEMORY": "It ran out of memory. Ask for more with --mem.",
+    "FAILED": "It failed. The end of its output should say why.",
+    "TIMEOUT": "It ran out of time. Ask for more with --time, or save checkpoints and resume from them.",
+    "NODE_FAIL": "A node failed under it. Submit it again.",
+}
 
 
 @dataclass(frozen=True)
 class Facts:
     name: str
     runs: list[Run]
-    """Those that have started, the latest last."""
+    """The latest last. That one may not have started."""
     gpus: list[GpuUse]
     """In the run that is shown."""
     shown: Run
@@ -86,11 +92,13 @@ def laggards(gpus: list[GpuUse]) -> list[tuple[str, str, bool]]:
 def advice(facts: Facts) -> str:
     gpus, seconds = facts.gpus, facts.shown.seconds
     cpu_share = (facts.cpu_seconds or 0) / (facts.cpus * seconds or 1)
-    if facts.shown.state == "OUT_OF_MEMORY":
-        return "It ran out of memory. Ask for more with --mem."
+    if facts.runs[-1].state in _BAD_ENDS:
+        return _BAD_ENDS[facts.runs[-1].state]
     if facts.shown.gpus and (not gpus or max(gpu.samples for gpu in gpus) < _LEAST_SAMPLES):
         return "Its GPUs have too few readings to judge."
     idle, slow = [gpu for gpu in gpus if gpu.percent < IDLE_PERCENT], laggards(gpus)
+    if facts.shown.blocked:
+        return f"Its CPUs or memory block {facts.shown.blocked} GPUs that it did not ask for. Ask for less."
     if gpus and len(idle) == len(gpus):
         return "Its GPUs did almost nothing. Check that the program uses them, or run it without GPUs."
     if idle:

@@ -65,18 +65,23 @@ def _steps_use(run: runs.Run) -> list[str]:
 
 
 def own_runs(job: str, user: str | None) -> list[runs.Run]:
-    """`user` is None for an admin. Others are not even told that another's job exists."""
-    found = runs.listed(f"--jobs={job}")
-    own = [run for run in found if job in (run.id, run.number) and user in (None, run.user)]
-    if not own:
+    """One that waits is last. `user` is None for an admin. Others do not learn of another's job."""
+    found = [run for run in runs.listed(f"--jobs={job}") if user in (None, run.user)]
+    if parts := [run.id for run in found if re.match(rf"{re.escape(job)}[_+]", run.id)]:
+        example = next((each for each in parts if "[" not in each), f"{job}_TASK")
+        raise Refused(f"job {job} has several tasks or parts. Name one, as in: job-report {example}")
+    own = [run for run in found if job in (run.id, run.number)]
+    # The tasks of an array that wait share one row, such as 15_[2-9].
+    if not (own or any(run.id.startswith(f"{job.partition('_')[0]}_[") for run in found)):
         raise Refused(f"there is no job {job}{' of yours' * bool(user)}. `sacct` lists your recent jobs.")
-    if not (started := [run for run in own if run.tres]):
+    if not any(run.tres for run in own):
         raise Refused(f"job {job} has not started, so there is nothing to report.")
-    return sorted(started, key=lambda run: run.began)
+    return sorted(own, key=lambda run: (not run.tres, run.began))
 
 
 def report(job: str, user: str | None) -> str:
-    own, settings = own_runs(job, user), kept.payload_of(stages.MONITORING)
+    every, settings = own_runs(job, user), kept.payload_of(stages.MONITORING)
+    own = [run for run in every if run.tres]
     # The latest run, unless it has had too little time to show anything.
     shown = next((run for run in reversed(own) if run.seconds >= 2 * settings.interval), own[-1])
     gpus, no_metrics = None if shown.is_running else summaries.stored(shown), ""
@@ -93,7 +98,7 @@ def report(job: str, user: str | None) -> str:
     return job_report.text(
         job_report.Facts(
             name=name.partition("\n")[0][:200],
-            runs=own,
+            runs=[*own, *[every[-1]] * (not every[-1].tres)],
             gpus=gpus or [],
             shown=shown,
             cpus=int(re.findall(r"\bcpu=(\d+)", shown.tres)[0]),
@@ -121,7 +126,7 @@ def _asked() -> tuple[str, str | None]:
     done = subprocess.run(
         ["unmunge", "--numeric", "--keys=UID"], input=credential, capture_output=True, check=False
     )
-    found = re.fullmatch(rb"UID: +(\d+)\n\njob-report (\d{1,10}(?:[_+]\d{1,10})?)", done.stdout)
+    found = re.fullmatch(rb"UID: +(\d+)\n\njob-report ([1-9]\d{0,8}(?:[_+]\d{1,9})?)", done.stdout)
     if done.returncode or not found:
         raise Refused("the bastion cannot tell who asks. Ask an admin to check munge and this host's clock.")
     try:

@@ -50,6 +50,10 @@ class Ledger:
             Open(*row) for row in self._db.execute(f"SELECT {columns} FROM instances WHERE ended IS NULL")
         ]
 
+    def terminated(self) -> set[str]:
+        """Those that `confirm` has ended. Any other has ended when it was last seen."""
+        return {row[0] for row in self._db.execute("SELECT instance FROM instances WHERE ended < seen")}
+
     def add(self, instances: Iterable[Billed]) -> None:
         """From its launch, however late the bastion hears of it. It ends any earlier instance of its node."""
         for each in instances:

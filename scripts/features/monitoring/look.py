@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import time
+from collections import defaultdict
 from dataclasses import dataclass, field
 
 from ... import slurm
@@ -15,7 +16,8 @@ from ...engine.lifecycles import Lifecycles
 from ...engine.records import NodeRecord, Records
 from ...layout import OWN_ACCOUNT, SPARES
 from ..healing.incidents import Incident, Journal
-from . import hours, queue
+from ..healing.jobs import hostnames
+from . import hours, ledger, queue
 from .prometheus import NoMetrics, Prometheus
 
 # nvidia-smi's figure is that of the last second or less, so one sample says little.
@@ -36,6 +38,8 @@ class Look:
     gpus: dict[str, dict[int, GpuNow]] = field(default_factory=dict)
     """By node and index. Only those that are being measured."""
     no_metrics: str = ""
+    terminated: set[str] = field(default_factory=set)
+    """Nodes that no longer bill. They stay in the records until the next `up`."""
 
     def why_unavailable(self, name: str) -> str:
         if self.no_slurm:
@@ -52,7 +56,15 @@ class Look:
 
     def gpus_of(self, node: NodeRecord) -> int:
         group = self.settings.groups.get(node.group)
-        return int(node.facts.get("gpus", group.gpus if group else 0))
+        return int(node.facts.get("gpus", group.gpus if group else 0)) * (node.name not in self.terminated)
+
+    def blocked(self) -> defaultdict[str, float]:
+        """By node: the most GPUs that jobs block there, by taking their CPUs or memory."""
+        found = defaultdict[str, float](float)
+        for job in self.users_jobs:
+            for name in (nodes := hostnames(job.nodes) if job.blocked else ()):
+                found[name] += job.blocked / len(nodes)
+        return found
 
     def price_of(self, node: NodeRecord) -> float:
         group = self.settings.groups.get(node.group)
@@ -86,6 +98,9 @@ def take() -> Look:
     """Without the GPUs, which `read_gpus` adds."""
     look = Look(kept.payload_of(stages.MONITORING), time.time(), Records.load(), lifecycles.read())
     healing, look.incidents = kept.last_payload(stages.HEALING), Journal.load().incidents
+    with ledger.editing(look.now) as book:
+        ended = book.terminated()
+    look.terminated = {name for name, node in look.records.nodes.items() if node.instance in ended}
     try:
         look.states, look.jobs = slurm.nodes(), queue.jobs()
         look.lifecycles = lifecycles.as_of_now(look.states)

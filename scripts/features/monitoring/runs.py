@@ -6,7 +6,7 @@ import time
 from dataclasses import dataclass
 
 from ... import slurm
-from .queue import gpus_in
+from .queue import gpus_blocked, gpus_in
 
 # No field here holds a user's own text.
 _COLUMNS = "JobIDRaw,JobID,User,Account,State,Start,End,ElapsedRaw,AllocTRES,NodeList"
@@ -30,6 +30,10 @@ class Run:
     @property
     def gpus(self) -> int:
         return gpus_in(self.tres)
+
+    @property
+    def blocked(self) -> int:
+        return gpus_blocked(self.tres)
 
     @property
     def is_running(self) -> bool:

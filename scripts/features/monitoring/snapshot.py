@@ -12,7 +12,7 @@ from ...contract.lifecycle import Owner
 from ...contract.monitoring import Concern, GpuNow, JobNow, NodeNow, Plot, Snapshot, Waiting
 from ...contract.results import Status
 from ..healing import words
-from ..healing.incidents import Incident, Phase
+from ..healing.incidents import Phase
 from ..healing.jobs import hostnames
 from . import plots
 from .look import Look
@@ -32,11 +32,13 @@ def is_simulated(prometheus: Prometheus, now: float) -> bool:
     return False
 
 
-def _troubled_nodes(
-    status: Status, jobs_on: dict[str, list[str]], incidents: list[Incident], now: float
-) -> Iterator[Concern]:
-    latest = {each.node: each for each in incidents}
+def _troubled_nodes(status: Status, jobs_on: dict[str, list[str]], look: Look) -> Iterator[Concern]:
+    latest, now = {each.node: each for each in look.incidents}, look.now
     for name, node in status.nodes.items():
+        if name in look.terminated:
+            cure = "Run pulumi up, which launches it again unless you exclude it."
+            yield Concern(f"node {name}", f"{name} has been terminated.", cure, runbook.BILL, name)
+            continue
         incident, jobs = latest.get(name), jobs_on.get(name, [])
         rescued = [each.job for each in incident.rescues] if incident else []
         if incident and name in status.healing.in_hand:
@@ -108,7 +110,7 @@ def build(look: Look, prometheus: Prometheus, status: Status, concerns: list[Con
             )
             for name in on:
                 jobs_on[name].append(job.number)
-    running, nodes = {job.number for job in jobs}, []
+    running, nodes, blocked = {job.number for job in jobs}, [], look.blocked()
     for name, record in look.records.nodes.items():
         measured = look.gpus.get(name, {})
         gpus = [measured.get(index, GpuNow(None, "")) for index in range(look.gpus_of(record))]
@@ -117,13 +119,14 @@ def build(look: Look, prometheus: Prometheus, status: Status, concerns: list[Con
             NodeNow(
                 name,
                 record.group,
-                look.why_unavailable(name),
+                "terminated" if name in look.terminated else look.why_unavailable(name),
                 state.reason if state else "",
                 [gpu if gpu.job in running else GpuNow(gpu.use, "") for gpu in gpus],
                 gpus_in(state.allocated) if state else 0,
                 look.price_of(record),
                 checked.get(name),
                 node.passed_at if node else None,
+                round(blocked[name]),
             )
         )
     problems = [Concern(problem, problem, "") for problem in status.problems]
@@ -135,7 +138,7 @@ def build(look: Look, prometheus: Prometheus, status: Status, concerns: list[Con
         or is_simulated(prometheus, look.now),
         measured_at=measured_at,
         no_metrics=look.no_metrics if settings.enabled else "Monitoring is turned off",
-        concerns=[*problems, *_troubled_nodes(status, jobs_on, look.incidents, look.now), *concerns],
+        concerns=[*problems, *_troubled_nodes(status, jobs_on, look), *concerns],
         nodes=nodes,
         jobs=jobs,
         waiting=_waiting(look),

@@ -143,13 +143,29 @@ def test_a_report_outlasts_the_metrics_and_each_query_for_grafana_has_an_answer(
 
 
 @pytest.mark.long
+def test_an_array_a_crowd_of_reports_and_a_job_that_takes_every_cpu(cluster):
+    array = submit(cluster, "dana", "--array=0-3%1 -w gpu-0")
+    cpus = cluster.ssh("sinfo -h -n gpu-1 -o %c").strip()
+    hog = submit(cluster, "dana", f"-w gpu-1 -c {cpus}")
+    ask = "job-report {} 2>&1; true".format
+    cluster.wait_until(lambda: "block 8 GPUs" in cluster.login("dana", "dana", ask(hog)))
+    assert f"job-report {array}_0" in cluster.login("dana", "dana", ask(array))
+    assert "has not started" in cluster.login("dana", "dana", ask(f"{array}_3"))
+    crowd = f"seq 40 | xargs -P40 -I. job-report {array}_0 | grep -c ^Advice"
+    assert cluster.login("dana", "dana", crowd) == "40\n"
+    assert "jobs took their CPUs or memory" in cluster.run("oci-slurm", "usage")
+    cluster.run("oci-slurm", "dashboard", "--out", file := cluster.folder / "dashboard.html")
+    assert "8 blocked: jobs took" in file.read_text()
+
+
+@pytest.mark.long
 def test_broken_monitoring_is_told_and_stops_no_job_and_no_edit(cluster):
     cluster.on("gpu-0", "sudo systemctl stop oci-slurm-node-exporter")
     cluster.on("gpu-1", "sudo systemctl stop oci-slurm-collector")
     free = int(cluster.ssh("df -B1 --output=avail /export/cluster").split()[-1])
     cluster.ssh(f"sudo fallocate -l {free * 8 // 10} /export/cluster/filler")
-    cluster.wait_until(lambda: concerns(cluster) >= {"exporter gpu-0", "exporter gpu-1"})
-    assert "filling lab-bastion /export/cluster" in concerns(cluster)
+    told = {"exporter gpu-0", "exporter gpu-1", "filling lab-bastion /export/cluster"}
+    cluster.wait_until(lambda: concerns(cluster) >= told)
     cluster.ssh("sudo rm /export/cluster/filler; sudo systemctl stop oci-slurm-prometheus")
     cluster.wait_until(lambda: "prometheus" in concerns(cluster))
     assert "No metrics are being stored" in cluster.run("oci-slurm", "status")

@@ -29,7 +29,9 @@ def facts(*odd, percent=95, **changes):
         (facts(percent=30), "Its GPUs wait most of the time"),
         (facts(percent=30, cpu_seconds=8 * 3500), "Its GPUs wait while its CPUs are full"),
         (facts(gpus=[]), "Its GPUs have too few readings"),
-        (facts(shown=replace(RUN, state="OUT_OF_MEMORY")), "It ran out of memory"),
+        (facts(runs=[replace(RUN, state="OUT_OF_MEMORY")]), "It ran out of memory"),
+        (facts(runs=[replace(RUN, state="FAILED")]), "It failed"),
+        (facts(gpus=[], shown=replace(RUN, tres="billing=7999,cpu=128")), "Its CPUs or memory block 8 GPUs"),
         (facts(gpus=[], shown=replace(RUN, tres="cpu=8"), cpu_seconds=3600), "Most of its CPUs did nothing"),
     ],
 )
@@ -71,9 +73,22 @@ def test_only_the_owner_and_admins_learn_of_a_job_and_a_task_is_not_its_array(mo
     row = "{}|{}|ada|vision|COMPLETED|1|2|1|cpu=1|gpu-0\n".format
     monkeypatch.setattr(slurm, "run", lambda *_, **__: row(8, "7_0") + row(7, "7_1"))
     assert [run.number for run in job_requests.own_runs("7_0", "ada")] == ["8"]
-    assert [run.id for run in job_requests.own_runs("7", None)] == ["7_1"]
+    with pytest.raises(job_requests.Refused, match="Name one, as in: job-report 7_0"):
+        job_requests.own_runs("7", None)
     with pytest.raises(job_requests.Refused, match="there is no job 7_0 of yours"):
         job_requests.own_runs("7_0", "bo")
+
+
+def test_a_task_that_waits_is_known_and_a_requeued_job_that_waits_has_restarted(monkeypatch):
+    waiting = "7|{}|ada|vision|PENDING|Unknown|Unknown|0||None assigned\n".format
+    monkeypatch.setattr(slurm, "run", lambda *_, **__: waiting("7_[2-9]"))
+    with pytest.raises(job_requests.Refused, match="7_5 has not started"):
+        job_requests.own_runs("7_5", "ada")
+    monkeypatch.setattr(
+        slurm, "run", lambda *_, **__: waiting(7) + "7|7|ada|vision|NODE_FAIL|1|2|1|cpu=1|gpu-0"
+    )
+    text = job_report.text(facts(runs=job_requests.own_runs("7", "ada")))
+    assert "State:     pending" in text and "Restarts:  1" in text
 
 
 def test_a_name_cannot_forge_a_job_in_the_queue():

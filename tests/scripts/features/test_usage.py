@@ -5,6 +5,7 @@ import io
 from dataclasses import astuple, replace
 
 import pytest
+import typer
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -155,6 +156,19 @@ def test_the_parts_are_those_of_an_hour_by_hour_count(nodes):
                 expected[part] += count
     jobs.append(Run(("gone",), 8, 0, HOUR))
     assert astuple(hours.add_up(reversed(spans), jobs)[0]) == pytest.approx(expected)
+
+
+def test_gpus_whose_cpus_a_job_took_are_not_idle_unless_another_job_holds_them():
+    spans = [Span("a", 8, 0, 4 * HOUR, ""), Span("a", 8, 4 * HOUR, 5 * HOUR, hours.BY_ADMIN)]
+    jobs = [Run(("a",), 1, HOUR, 5 * HOUR, blocked=6), Run(("a",), 4, 2 * HOUR, 3 * HOUR)]
+    total, why = hours.add_up(spans, jobs)
+    assert (astuple(total), why) == ((40, 8, 10, 22), {hours.BLOCKED: 15, hours.BY_ADMIN: 7})
+
+
+@pytest.mark.parametrize("text", ["0001-01-01", "1798761600", "yesterday", "2026-13-01"])
+def test_a_date_that_is_none_is_refused(text):
+    with pytest.raises(typer.BadParameter, match="write it like"):
+        usage.usage(since=text)
 
 
 @pytest.mark.parametrize("owner", Owner)
