@@ -159,6 +159,21 @@ def test_an_array_a_crowd_of_reports_and_a_job_that_takes_every_cpu(cluster):
 
 
 @pytest.mark.long
+def test_a_job_that_is_requeued_onto_other_gpus_of_its_node_has_only_those(cluster):
+    def gpus_of(job):
+        return {each["metric"]["gpu"] for each in query(cluster, f'DCGM_FI_DEV_GPU_UTIL{{hpc_job="{job}"}}')}
+
+    first, job = (submit(cluster, "dana", "-w gpu-0 --gres=gpu:2", use=90) for _ in range(2))
+    cluster.wait_until(lambda: len(gpus_of(job)) == 2)
+    before = gpus_of(job)
+    cluster.ssh(f"scancel {first}; scontrol requeue {job}")
+    cluster.wait_until(lambda: cluster.job_state(job) == "PENDING")
+    cluster.ssh(f"scontrol update JobId={job} StartTime=now")
+    cluster.wait_until(lambda: gpus_of(job) - before)
+    assert gpus_of(job).isdisjoint(before)
+
+
+@pytest.mark.long
 def test_broken_monitoring_is_told_and_stops_no_job_and_no_edit(cluster):
     cluster.on("gpu-0", "sudo systemctl stop oci-slurm-node-exporter")
     cluster.on("gpu-1", "sudo systemctl stop oci-slurm-collector")
