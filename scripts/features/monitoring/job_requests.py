@@ -16,6 +16,7 @@ from ...contract import stages
 from ...contract.encoding import dumps
 from ...engine import kept
 from ...engine.common import StageFailed
+from ...engine.records import Records
 from ..healing import words
 from ..healing.incidents import Journal
 from . import costs, job_report, runs, summaries
@@ -114,7 +115,7 @@ def report(job: str, user: str | None) -> str:
                 if rescue.job == shown.id
             ],
             no_metrics=no_metrics,
-            is_simulated=is_simulated(Prometheus(), time.time()),
+            is_simulated=is_simulated(Records.load(), Prometheus(), time.time()),
         )
     )
 

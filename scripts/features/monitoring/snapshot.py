@@ -11,6 +11,7 @@ from ...contract import runbook
 from ...contract.lifecycle import Owner
 from ...contract.monitoring import Concern, GpuNow, JobNow, NodeNow, Plot, Snapshot, Waiting
 from ...contract.results import Status
+from ...engine.records import Records
 from ..healing import words
 from ..healing.incidents import Phase
 from ..healing.jobs import hostnames
@@ -25,8 +26,10 @@ _JOBS_NAMED = 3
 _MENDED_SECONDS = 3600
 
 
-def is_simulated(prometheus: Prometheus, now: float) -> bool:
-    """A stand-in for nvidia-smi says so in place of a firmware version."""
+def is_simulated(records: Records, prometheus: Prometheus, now: float) -> bool:
+    """The stand-in for NCCL's test says so, and that for nvidia-smi in place of a firmware version."""
+    if any(each.simulated for each in records.bandwidth.values()):
+        return True
     with contextlib.suppress(NoMetrics):
         return bool(prometheus.at('count(oci_slurm_gpu_info{vbios="simulated"})', now))
     return False
@@ -134,8 +137,7 @@ def build(look: Look, prometheus: Prometheus, status: Status, concerns: list[Con
         cluster=settings.cluster,
         at=look.now,
         interval=settings.interval,
-        is_simulated=any(each.simulated for each in look.records.bandwidth.values())
-        or is_simulated(prometheus, look.now),
+        is_simulated=is_simulated(look.records, prometheus, look.now),
         measured_at=measured_at,
         no_metrics=look.no_metrics if settings.enabled else "Monitoring is turned off",
         concerns=[*problems, *_troubled_nodes(status, jobs_on, look), *concerns],

@@ -17,10 +17,11 @@ _WAIT_SECONDS = 60
 @runs(stages.MONITORING)
 def monitoring(payload: Monitoring) -> Nothing:
     try:
-        install.make_password()
         # Now, since the monitor and the installs read it.
         kept.keep(stages.MONITORING, payload)
         bastion.run_steps("monitor", "monitor")
+        # After the monitor, which counts the hours without it.
+        install.make_password()
         if install.is_bastion_due(payload):
             subprocess.run(
                 ["systemctl", "start", "oci-slurm@install-prometheus"], timeout=_WAIT_SECONDS, check=True
