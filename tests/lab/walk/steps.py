@@ -298,7 +298,7 @@ class Walk:
         if self.retired == 3 or self.scratch_is_on(node):
             return self.an_edit()
         self.say(f"{(fault := self.random.choice(['xid', 'failed-remap']))} on {node}")
-        known = len(self.incidents())
+        known, since = len(self.incidents()), cluster.ssh("date +%FT%T").strip()
         # The healer would wait two minutes, in case the last `up` is still going.
         cluster.ssh("sudo rm -rf /var/lib/oci-slurm/timeline")
         cluster.fault(node, fault)
@@ -306,8 +306,8 @@ class Walk:
         cluster.wait_until(
             lambda: any(e["phase"] in ("mended", "retired") for e in self.incidents()[known:]), 400
         )
-        started = rules.ledger(cluster, "started")
-        self.excused |= {job for job, _, host in started if host == node}
+        # Also one that the check before each job turned away, whose script never started there.
+        self.excused |= set(cluster.ssh(f"sacct -naDX -N {node} -S {since} -o JobIDRaw").split())
         (cluster.root / "faults" / node).unlink(missing_ok=True)
         self.say(phase := self.incidents()[-1]["phase"])
         if phase == "retired":
