@@ -67,12 +67,12 @@ def _steps_use(run: runs.Run) -> list[str]:
 
 def own_runs(job: str, user: str | None) -> list[runs.Run]:
     """One that waits is last. `user` is None for an admin. Others do not learn of another's job."""
-    found = [run for run in runs.listed(f"--jobs={job}") if user in (None, run.user)]
+    found = [run for run in runs.listed(f"--jobs={job.partition('_')[0]}") if user in (None, run.user)]
     if parts := [run.id for run in found if re.match(rf"{re.escape(job)}[_+]", run.id)]:
         example = next((each for each in parts if "[" not in each), f"{job}_TASK")
         raise Refused(f"job {job} has several tasks or parts. Name one, as in: job-report {example}")
     own = [run for run in found if job in (run.id, run.number)]
-    # The tasks of an array that wait share one row, such as 15_[2-9].
+    # The tasks of an array that wait share one row, such as 15_[2-9], which sacct lists only for the array.
     if not (own or any(run.id.startswith(f"{job.partition('_')[0]}_[") for run in found)):
         raise Refused(f"there is no job {job}{' of yours' * bool(user)}. `sacct` lists your recent jobs.")
     if not any(run.tres for run in own):

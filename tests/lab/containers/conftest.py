@@ -124,7 +124,7 @@ class Node:
         ]
         env |= {"SLURM_JOB_ID": job, "SLURM_STEP_ID": "0", "SLURM_STEP_NUM_TASKS": str(tasks)}
         if image := dict(each.partition("=")[::2] for each in options.split()).get("image"):
-            env["SLURM_SPANK__SLURM_SPANK_OPTION_pyxis_container_image"] = image
+            env["OCI_SLURM_IMAGE"] = image
         ranks = ("SLURM_PROCID", "SLURM_LOCALID", "PMI_RANK")
         return [self.spawn(*words, **env, **dict.fromkeys(ranks, str(rank))) for rank in range(tasks)]
 

@@ -10,9 +10,8 @@ shopt -s nullglob
 readonly real=/usr/bin/enroot work=/mnt/localdisk/enroot
 readonly data=${ENROOT_DATA_PATH:-$work/data/$EUID} temp=${ENROOT_TEMP_PATH:-$work/tmp} turns=$work/runtime/$EUID
 readonly by_pyxis=${PYXIS_VERSION:+true} action=${1-}
-# Slurm passes a plugin's options to the tasks in such variables.
-readonly asked=${by_pyxis:+${SLURM_SPANK__SLURM_SPANK_OPTION_pyxis_container_image:-${PYXIS_CONTAINER_IMAGE-}}}
-readonly origins=.oci-slurm-made-from
+# The wrapper around srun passes on its --container-image.
+readonly asked=${by_pyxis:+${OCI_SLURM_IMAGE-}} origins=.oci-slurm-made-from
 # Not $HOSTNAME, which a job can inherit from the login host.
 read -r host </proc/sys/kernel/hostname
 

@@ -14,4 +14,19 @@ while [ -n "${SLURM_JOB_ID-}" ] && read -r restarting 2>/dev/null </nfs/cluster/
     if [ "${age#-}" -gt 6 ]; then break; fi
     /bin/sleep 1
 done
+# For the wrapper around enroot, which pyxis does not tell. The command begins at a word that is no option's value.
+export OCI_SLURM_IMAGE="${PYXIS_CONTAINER_IMAGE-}"
+oci_slurm_option=
+for oci_slurm_word; do
+    case $oci_slurm_option:$oci_slurm_word in
+        --container-image:*) OCI_SLURM_IMAGE=$oci_slurm_word && break ;;
+        :[!-]*) break ;;
+    esac
+    case $oci_slurm_word in
+        --container-image=*) OCI_SLURM_IMAGE=${oci_slurm_word#*=} && break ;;
+        --*=* | [!-]*) oci_slurm_option= ;;
+        *) oci_slurm_option=$oci_slurm_word ;;
+    esac
+done
+[ -n "$OCI_SLURM_IMAGE" ] || unset OCI_SLURM_IMAGE
 exec "@BIN@/srun" "$@"

@@ -14,11 +14,9 @@ slurm::install_daemons() {
     else
         slurm::_install_packages "$@"
     fi
-    if [[ $* == slurmd ]]; then
-        local folder=/usr/bin
-        [[ -z $SLURM_BUILD ]] || folder=$SLURM_BUILDS/$SLURM_BUILD/bin
-        sed "s|@BIN@|$folder|g" "$FILES/srun.sh" | file::put /usr/local/bin/srun 0755
-    fi
+    local folder=/usr/bin
+    [[ -z $SLURM_BUILD ]] || folder=$SLURM_BUILDS/$SLURM_BUILD/bin
+    sed "s|@BIN@|$folder|g" "$FILES/srun.sh" | file::put /usr/local/bin/srun 0755
     hash -r
     # Slurm refuses to start with the pyxis of another release.
     [[ ! -e /etc/slurm/plugstack.conf || ! -e $(pyxis::artifact) ]] || pyxis::install
