@@ -44,7 +44,11 @@ def with_unfinished_change(report: Status, pending_types: set[str]) -> Status:
     """Pulumi's state lists what it is doing, and goes on listing that after a kill."""
     cure = f"run `pulumi cancel`, `oci-slurm recover` and `pulumi up`. {runbook.see(runbook.BAD_STATE)}"
     if not pending_types:
-        problem = "A `pulumi up` or `oci-slurm replace` has stopped with its change half done. Run it again."
+        # The engine ends the program when a launch fails, so nothing of ours can add advice to OCI's error.
+        problem = (
+            "A `pulumi up` or `oci-slurm replace` has stopped with its change half done, and any host that "
+            f"it launched bills. Fix the cause and run it again. {runbook.see(runbook.FAILED_UP)}"
+        )
     elif report.is_quiet and not any(kind.startswith("oci:") for kind in pending_types):
         problem = f"A `pulumi up` was killed with its change half done: {cure}"
     else:

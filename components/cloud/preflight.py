@@ -15,7 +15,6 @@ from pulumi_oci import core, limits
 
 from ..config import ClusterConfig
 from ..config.groups import NodeGroup
-from ..scripts.contract import runbook
 from ..scripts.engine.common import listed
 from .answers import NoAnswer, ask
 from .checks import Checks, refusal
@@ -27,17 +26,6 @@ from .nodes import RDMA_PLUGINS
 from .resolve import domains
 from .site import Site
 from .storage_checks import check_adopted, check_backup_policy, check_sizes
-
-# Said beforehand: after a failed launch the engine ends the program, which never learns why. Pulumi
-# prints this among the diagnostics at the end, beside the error.
-CAPACITY_ADVICE = (
-    'If a launch fails with "Out of host capacity", OCI has no free host of that shape in {domain} just '
-    "now, whatever your limit. The hosts that did launch are kept, and bill. Run `pulumi up` again later: "
-    "it launches only the missing ones. To go on without them, put their numbers in the group's `exclude`. "
-    "To stop paying, or to try another domain, run `pulumi destroy`. A capacity reservation holds hosts "
-    "for you: see capacityReservationId. `pulumi up` also repeats a launch that ended as TERMINATED. "
-    f"{runbook.see(runbook.NO_CAPACITY)}"
-)
 
 
 def preflight(site: Site, config: ClusterConfig, parent: pulumi.Resource, name: str = "cluster") -> Survey:
@@ -70,8 +58,6 @@ def preflight(site: Site, config: ClusterConfig, parent: pulumi.Resource, name: 
         pulumi.log.warn(f"Preflight: {warning}")
     if checks.problems:
         raise refusal(checks.problems)
-    if (not hosts or any(host.launches for host in hosts)) and not pulumi.runtime.is_dry_run():
-        pulumi.log.info(CAPACITY_ADVICE.format(domain=site.availability_domain))
     return Survey({} if is_confused else {host.name: host for host in hosts}, first)
 
 

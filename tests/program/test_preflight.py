@@ -201,8 +201,8 @@ def test_a_regional_limit_is_asked_for_without_a_domain(check):
     assert domains == {"gpu4-count": AD1, "e5-core-regional-count": None}
 
 
-def test_an_update_that_launches_says_what_to_do_without_capacity(check):
-    assert "Out of host capacity" in check(group(3), preview=False, getInstances=running())
+def test_an_update_that_launches_gives_no_advice_for_a_failure_that_has_not_happened(check):
+    assert check(group(3), preview=False, getInstances=running()) == ""
 
 
 def test_a_new_image_must_fit_the_running_nodes(refusal):

@@ -79,13 +79,12 @@ def test_a_stack_through_a_shortage_a_full_limit_and_a_new_image(tmp_path):
     fault.write_text("no-capacity\n")
     diagnostics = own.up(fails=True).partition("Diagnostics:")[2]
     assert "500-InternalError, Out of host capacity" in diagnostics
-    assert "it launches only the missing ones" in diagnostics
     half = own.instances()
     assert "dev-bastion" in half and "gpu-2" not in half
 
     fault.unlink()
     own.edit(availabilityDomain="ad-1")
-    own.up()
+    assert "capacity" not in own.up()
     whole = own.instances()
     assert whole.keys() == {"dev-bastion", "gpu-0", "gpu-1", "gpu-2"}
     assert {name: whole[name] for name in half} == half
