@@ -1,4 +1,4 @@
-"""Keeps a removed node or partition in Slurm while a job names it, since Slurm would end that job."""
+"""Keeps a removed node or partition in Slurm, since Slurm would end a job that names it."""
 
 from __future__ import annotations
 
@@ -28,8 +28,12 @@ def _jobs_by(field: str) -> dict[str, list[str]]:
     return jobs
 
 
-def partitions_still_named(wanted: Collection[str]) -> list[str]:
-    """Closes our unwanted partitions to new jobs, and returns those that still have some."""
+def retired_partitions(wanted: Collection[str]) -> dict[str, bool]:
+    """Closes our unwanted partitions to new jobs, and says for each whether a job is seen to name it.
+
+    None is ever deleted. A job that was submitted to several partitions shows only the one that it runs in,
+    and yet Slurm ends it if any of the others goes.
+    """
     ours = (
         re.findall(r"^NodeSet=group_(\S+)", _PARTITIONS.read_text(), re.MULTILINE)
         if _PARTITIONS.exists()
@@ -41,7 +45,7 @@ def partitions_still_named(wanted: Collection[str]) -> list[str]:
         with contextlib.suppress(slurm.SlurmError):
             slurm.run("scontrol", "update", f"PartitionName={name}", "State=DRAIN")
     named = _jobs_by("P") if unwanted else {}
-    return [name for name in unwanted if name in named]
+    return {name: name in named for name in unwanted}
 
 
 def delete_removed_nodes() -> None:

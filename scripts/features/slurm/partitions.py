@@ -21,11 +21,11 @@ class NodeSize:
 
 
 def render(
-    groups: Mapping[str, Sequence[NodeSize]], topology: bool = False, retired: Sequence[str] = ()
+    groups: Mapping[str, Sequence[NodeSize]], topology: bool = False, retired: Mapping[str, bool] = {}
 ) -> str:
     """One partition per group. The default, `gpu`, is the group of that name, or else every GPU node.
 
-    A retired partition takes no new job. It stays for the jobs that name it.
+    A retired partition takes no new job, and is hidden unless its value says that a job waits for it.
     """
     lines = ["# Written by oci-slurm, which replaces edits made here."]
     # Here and not in slurm.conf, since only the nodes can say whether there is a topology.
@@ -33,10 +33,10 @@ def render(
     has_gpus = any(node.gpus for nodes in groups.values() for node in nodes)
     for name, nodes in sorted(groups.items()):
         lines += [f"NodeSet=group_{name} Feature={name}", _partition(name, f"group_{name}", nodes, has_gpus)]
-    for name in retired:
+    for name, is_named in retired.items():
         lines += [
             f"NodeSet=group_{name} Feature={name}",
-            f"PartitionName={name} Nodes=group_{name} State=DRAIN",
+            f"PartitionName={name} Nodes=group_{name} State=DRAIN{'' if is_named else ' Hidden=YES'}",
         ]
     if DEFAULT not in groups:
         # A group with no nodes yet may well have GPUs.

@@ -78,7 +78,7 @@ def _set_up_slurmd(payload: Slurm, fanout: Fanout) -> None:
         if name in sizes and (size := placeholders.measured(fanout.records, name, group)):
             sizes[name].append(partitions.NodeSize(size.cpus, size.memory_mb, group.gres.gpus))
     switches = topology.render(places) if topology.suits(payload.slurm.release) else ""
-    retired = leftovers.partitions_still_named({*groups, partitions.DEFAULT})
+    retired = leftovers.retired_partitions({*groups, partitions.DEFAULT})
     files = {"partitions.conf": partitions.render(sizes, bool(switches), retired), "topology.conf": switches}
     bastion.run_steps("slurm", "partitions", files)
     placeholders.add(fanout.records, elastic, [n.name for n in fanout.nodes if "slurmd" not in n.done])

@@ -37,7 +37,7 @@ def test_a_dropped_groups_partition_and_nodes_stay_closed_while_a_job_names_them
     cluster.up(nodeGroups=groups | {"big": {"shape": "BM.GPU4.8", "count": 2}})
     cluster.queue = {"%i %P": "1 big,gpu\n2 big\n", "%i %n": "1 \n2 big-1\n"}
     assert cluster.up(nodeGroups=groups) == ""
-    assert "PartitionName=big Nodes=group_big State=DRAIN" in leftovers._PARTITIONS.read_text()
+    assert "PartitionName=big Nodes=group_big State=DRAIN\n" in leftovers._PARTITIONS.read_text()
     assert [name for name in cluster.hosts if name.startswith("big")] == ["big-1"]
     assert [line.partition(",")[0] for line in status().problems] == [
         "Job 2 waits for big-1",
@@ -46,7 +46,8 @@ def test_a_dropped_groups_partition_and_nodes_stay_closed_while_a_job_names_them
     cluster.queue = {}
     leftovers.delete_removed_nodes()
     cluster.up(slurm={"settings": {"MaxArraySize": 9}})
-    assert "big" not in leftovers._PARTITIONS.read_text() + " ".join(cluster.hosts)
+    assert "big" not in " ".join(cluster.hosts)
+    assert "PartitionName=big Nodes=group_big State=DRAIN Hidden=YES" in leftovers._PARTITIONS.read_text()
 
 
 def test_by_default_no_node_has_scratch_so_replacing_one_holds_no_other(cluster):
