@@ -153,7 +153,8 @@ def test_adding_a_group_touches_no_existing_node_even_when_the_up_is_killed(clus
     assert f"job {busy} of debian on big-0" in cluster.up(code=1)
     assert (cluster.job_state(busy), cluster.drained()) == ("RUNNING", {})
     submit = "sbatch --parsable --gres=gpu:1 -o /dev/null --wrap 'sleep 3000'"
-    either = cluster.ssh(f"{submit} -p big,gpu -w gpu-1").strip()
+    # Once it runs, nothing shows that a job lists `try`.
+    either = cluster.ssh(f"{submit} -p big,try,gpu -w gpu-1").strip()
     cluster.wait_until(lambda: cluster.job_state(either) == "RUNNING")
     waiting = [
         cluster.ssh(f"{submit} --begin=now+1hour {where}").strip() for where in ("-p big,gpu", "-p big")
@@ -163,6 +164,7 @@ def test_adding_a_group_touches_no_existing_node_even_when_the_up_is_killed(clus
     assert "big-0" not in cluster.instances() | cluster.states()
     assert [cluster.job_state(each) for each in (either, *waiting)] == ["RUNNING", "PENDING", "PENDING"]
     cluster.ssh(f"{submit} -p big", code=1)
+    assert "try" not in cluster.login("alice", "alice", "sinfo")
     assert (cluster.lives("gpu-0", "gpu-1"), cluster.job_state(job)) == (before, "RUNNING")
 
 
