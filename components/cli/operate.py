@@ -8,10 +8,11 @@ from typing import Annotated
 
 import typer
 
-from ..scripts.contract import stages
+from ..scripts.contract import runbook, stages
 from ..scripts.contract.encoding import decode
 from ..scripts.contract.payloads import Maintenance
 from ..scripts.contract.results import StageTime
+from ..ssh import SSH_FAILED
 from . import timeline
 from .deployed import bastion_in, cluster_resources, find_bastion, nodes_in
 from .remote import Cluster, Stack, fetch, run_stage, save
@@ -24,7 +25,11 @@ def ssh(
 ) -> None:
     """Log in to the bastion as the admin, or run a command there."""
     with find_bastion(stack, cluster).ssh() as login:
-        raise typer.Exit(subprocess.call([*login, *(command or [])]))
+        code = subprocess.call([*login, *(command or [])])
+    if code == SSH_FAILED:
+        entry = runbook.see(runbook.DEAD_BASTION)
+        print(f"If the bastion did not answer, run `oci-slurm status`. {entry}", file=sys.stderr)
+    raise typer.Exit(code)
 
 
 def validate(

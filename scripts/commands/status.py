@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from .. import gate, slurm
-from ..contract import lifecycle, stages
+from ..contract import lifecycle, runbook, stages
 from ..contract.lifecycle import Kind, Lifecycle, Owner
 from ..contract.results import HoldStatus, NodeStatus, Status
 from ..engine import detach, kept, lifecycles, timeline
@@ -24,6 +24,7 @@ from ..features.login import hosts as login_nodes
 from ..features.monitoring import concerns
 from ..features.slurm import leftovers
 from ..layout import VALIDATION_RUNS
+from ..notify import alerts
 
 _ONE_FOR_EACH_LOCK: tuple[stages.AnyStage, ...] = (stages.ACCESS, stages.DRAIN)
 _WAIT = "Wait for the command that holds it. If that has been killed, the bastion lifts this within a minute."
@@ -54,6 +55,8 @@ def _date(seconds: float) -> str:
 def node_status(record: NodeRecord, node: Lifecycle | None, state: slurm.NodeState | None) -> NodeStatus:
     now, holds = time.time(), node.holds if node else {}
     cures = {owner: cure.format(record.name) for owner, cure in _CURES.items()}
+    if Owner.HEALTH in holds and holds[Owner.HEALTH].detail.startswith("local-disks"):
+        cures[Owner.HEALTH] = f"Free some space, and it returns by itself. {runbook.see(runbook.FULL_DISK)}"
     is_silent = state is not None and not state.responding and record.admitted
     needs_person = is_silent or bool(record.failures)
     if state:
@@ -84,18 +87,24 @@ def status() -> Status:
         wanted = kept.last_payload(stages.SLURM)
         stranded = leftovers.stranded_jobs(wanted.groups) if wanted else []
         stranded += visits.troubles().values()
-    except (StageFailed, slurm.SlurmError) as error:
+    except StageFailed as error:
         problems.append(str(error).removeprefix("because "))
+    except slurm.SlurmError as error:
+        problems.append(f"Slurm does not answer: {error} {runbook.see(runbook.WAITING_JOBS)}")
     is_serving = not problems
     problems += stranded + records.billing() if is_serving else records.billing()
     problems += common_faults.sentences(states) + login_nodes.problems(records)
+    problems += [f"{text} {runbook.see(runbook.FULL_DISK)}" for text in alerts.full_disks().values()]
     failed = timeline.failed_stages()
     if failed and not detach.must_wait(stages.BY_NAME[failed[0]]):
-        problems.append(f"The last `pulumi up` failed in the stage {failed[0]}. Run it again.")
+        cure = f"Fix the cause and run it again. {runbook.see(runbook.FAILED_UP)}"
+        problems.append(f"The last `pulumi up` failed in the stage {failed[0]}. {cure}")
     nodes = {
         name: node_status(node, current.nodes.get(name), states.get(name))
         for name, node in records.nodes.items()
     }
+    if not is_serving:
+        nodes = {name: replace(node, state="unknown") for name, node in nodes.items()}
     healing = reporting.status(current.nodes)
     problems += [healing.stopped] * bool(healing.stopped)
     nodes |= {name: replace(nodes[name], needs_person=False) for name in nodes.keys() & healing.in_hand}

@@ -246,7 +246,7 @@ class _Evidence:
 
     def _why_unclear(self) -> str:
         if len(self.nodes) == 2:
-            return "The pair failed, and with only two nodes there is no telling which is at fault."
+            return "The pair failed, and with only two nodes tested there is no telling which is at fault."
         if not self.good:
             return "Every pair failed, which points to the fabric, the set-up or the floor, not a host."
         return "Failed with a partner, and too few good nodes were left to tell which is at fault."

@@ -35,15 +35,20 @@ _RUNBOOK = {
 }
 
 
-def troubles() -> dict[str, str]:
-    """Each under a key that lasts as long as the trouble. A node with a full disk drains itself."""
+def full_disks() -> dict[str, str]:
+    """The bastion's. A node with a full disk drains itself."""
     current = {}
     for path in filter(os.path.ismount, _DISKS):
         space = shutil.disk_usage(path)
         used = space.used / (space.used + space.free)
         if used >= _FULL:
             current[f"disk {path}"] = f"{path} on the bastion is {used:.0%} full."
-    nodes = lifecycles.read().nodes
+    return current
+
+
+def troubles() -> dict[str, str]:
+    """Each under a key that lasts as long as the trouble."""
+    current, nodes = full_disks(), lifecycles.read().nodes
     incidents, covered = reporting.alerts(nodes)
     current |= incidents
     for each in concerns.current(time.time()).present:

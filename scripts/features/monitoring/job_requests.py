@@ -65,6 +65,13 @@ def _steps_use(run: runs.Run) -> list[str]:
     return used
 
 
+def _has_task(row: str, job: str) -> bool:
+    """An array's tasks that wait share a row, such as 15_[2-9:2%1], which sacct lists only for the array."""
+    array, _, task = job.partition("_")
+    ranges = re.findall(r"[\[,](\d+)(?:-(\d+))?(?::(\d+))?", row) if row.startswith(f"{array}_[") else []
+    return any(int(task) in range(int(a), int(b or a) + 1, int(step or 1)) for a, b, step in ranges)
+
+
 def own_runs(job: str, user: str | None) -> list[runs.Run]:
     """One that waits is last. `user` is None for an admin. Others do not learn of another's job."""
     found = [run for run in runs.listed(f"--jobs={job.partition('_')[0]}") if user in (None, run.user)]
@@ -72,8 +79,7 @@ def own_runs(job: str, user: str | None) -> list[runs.Run]:
         example = next((each for each in parts if "[" not in each), f"{job}_TASK")
         raise Refused(f"job {job} has several tasks or parts. Name one, as in: job-report {example}")
     own = [run for run in found if job in (run.id, run.number)]
-    # The tasks of an array that wait share one row, such as 15_[2-9], which sacct lists only for the array.
-    if not (own or any(run.id.startswith(f"{job.partition('_')[0]}_[") for run in found)):
+    if not (own or any(_has_task(run.id, job) for run in found)):
         raise Refused(f"there is no job {job}{' of yours' * bool(user)}. `sacct` lists your recent jobs.")
     if not any(run.tres for run in own):
         raise Refused(f"job {job} has not started, so there is nothing to report.")

@@ -9,7 +9,7 @@ from itertools import groupby
 from typing import Any
 
 from ... import gate, slurm
-from ...contract import stages
+from ...contract import runbook, stages
 from ...contract.lifecycle import Kind, Lifecycle, Owner
 from ...contract.payloads import Validation
 from ...contract.results import Bandwidth, Measurements
@@ -125,9 +125,8 @@ def require_passes(names: list[str]) -> None:
         broken = {node.name: node.unfinished for node in records.named(names) if node.failed}
         verdict = run_gate(settings, records, [name for name in names if name not in broken], broken)
         if failed := [name for name in names if verdict["nodes"][name]["status"] != "passed"]:
-            raise StageFailed(
-                "\n".join([f"because {', '.join(failed)} did not pass.", *gate.summary(verdict)])
-            )
+            why = f"because {', '.join(failed)} did not pass. {runbook.see(runbook.FAILED_GATE)}"
+            raise StageFailed("\n".join([why, *gate.summary(verdict)]))
         say("\n".join(gate.summary(verdict)))
 
 

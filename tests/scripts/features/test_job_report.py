@@ -84,6 +84,8 @@ def test_a_task_that_waits_is_known_and_a_requeued_job_that_waits_has_restarted(
     monkeypatch.setattr(slurm, "run", lambda *_, **__: waiting("7_[2-9]"))
     with pytest.raises(job_requests.Refused, match="7_5 has not started"):
         job_requests.own_runs("7_5", "ada")
+    with pytest.raises(job_requests.Refused, match="there is no job 7_10"):
+        job_requests.own_runs("7_10", "ada")
     monkeypatch.setattr(
         slurm, "run", lambda *_, **__: waiting(7) + "7|7|ada|vision|NODE_FAIL|1|2|1|cpu=1|gpu-0"
     )

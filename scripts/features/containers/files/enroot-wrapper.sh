@@ -74,7 +74,7 @@ require_asked_image() {
     wanted=$(identity "$asked")
     [[ -z $wanted ]] || grep --quiet --line-regexp --fixed-strings -- "$wanted" "$data/$1/$origins" ||
         fail "On $host, the container ${1#pyxis_} was made from another image than $asked. Give --container-name a new \
-name, or leave out --container-image to use the old container, or delete that with: srun -w $host enroot remove -f $1"
+name, or leave out --container-image to use the old container, or delete that with: srun -t5 -w $host enroot remove -f $1"
 }
 
 unpack() {
