@@ -9,6 +9,7 @@ from typing import Callable
 
 from ..contract.encoding import decode, dumps
 from ..contract.monitoring import Instances
+from ..features.lifecycle import leaving
 from ..features.monitoring import concerns, costs, install, job_requests, look, snapshot
 from ..features.monitoring.monitor import Monitor
 from ..features.monitoring.prometheus import Prometheus
@@ -19,6 +20,14 @@ def _dashboard(_: argparse.Namespace) -> None:
     seen = look.take()
     found = concerns.current(seen.now).present
     print(dumps(snapshot.build(seen, Prometheus(), status.status(), found)))
+
+
+def _note_instances(_: argparse.Namespace) -> None:
+    instances = decode(Instances, json.load(sys.stdin)).instances
+    try:
+        costs.note(instances)
+    finally:
+        leaving.close_terminated({each.instance for each in instances if each.ended})
 
 
 def add_commands(command: Callable[[str, str, object], argparse.ArgumentParser]) -> None:
@@ -38,11 +47,7 @@ def add_commands(command: Callable[[str, str, object], argparse.ArgumentParser])
         "print the plots of a node, of a job, or of all nodes as JSON",
         lambda o: print(dumps(snapshot.plots_of(look.take(), Prometheus(), o.name))),
     ).add_argument("name", nargs="?", default="")
-    command(
-        "note-instances",
-        "count the hours of the instances on standard input",
-        lambda _: costs.note(decode(Instances, json.load(sys.stdin)).instances),
-    )
+    command("note-instances", "take note of the launches and terminations on standard input", _note_instances)
     used = command(
         "usage", "print hours and cost as JSON", lambda o: print(dumps(costs.report(o.since, o.until)))
     )

@@ -57,6 +57,8 @@ def node_status(record: NodeRecord, node: Lifecycle | None, state: slurm.NodeSta
     cures = {owner: cure.format(record.name) for owner, cure in _CURES.items()}
     if Owner.HEALTH in holds and holds[Owner.HEALTH].detail.startswith("local-disks"):
         cures[Owner.HEALTH] = f"Free some space, and it returns by itself. {runbook.see(runbook.FULL_DISK)}"
+    if Owner.REMOVAL in holds and holds[Owner.REMOVAL].detail == lifecycle.TERMINATED:
+        cures[Owner.REMOVAL] = "Run `pulumi up`, which launches it again unless you exclude it."
     is_silent = state is not None and not state.responding and record.admitted
     needs_person = is_silent or bool(record.failures)
     if state:

@@ -49,6 +49,8 @@ RETEST = f"{RECOVERED}, but the node needs a test"
 """The same, after a lasting fault or with another driver or GPU."""
 REMOVED = f"{Owner.REMOVAL.prefix}removed"
 """The reason of a node that has left the cluster, for as long as Slurm still lists it."""
+TERMINATED = "terminated"
+"""The detail of the hold on a node that `oci-slurm terminate` has ended."""
 _MUST_STAY_EMPTY = (
     Owner.REMOVAL,
     Owner.AUTOPILOT,

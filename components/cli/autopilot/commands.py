@@ -37,10 +37,12 @@ def wait(stack: Stack = None) -> None:
     program, told, deadline = Program(stack), "", time.monotonic() + _LONGEST_WAIT_SECONDS
     while True:
         try:
-            # A stack that was never deployed has no config to find, and no autopilot.
-            with contextlib.suppress(Failed), program.deployed_config() as config:
-                program.require_free(config)
-            return
+            with contextlib.ExitStack() as files:
+                config = None
+                # Until an update has succeeded, there is only the project's own.
+                with contextlib.suppress(Failed):
+                    config = files.enter_context(program.deployed_config())
+                return program.require_free(config)
         except Busy as busy:
             if time.monotonic() > deadline:
                 raise NotDeployed(f"{busy} If that update is dead, run `pulumi cancel`.") from None

@@ -148,7 +148,7 @@ class Program:
         words = ["destroy", "--yes", "--skip-preview", f"--parallel={PARALLEL}", *targets]
         print(self._output(*words, *self._options(config)), flush=True)
 
-    def require_free(self, config: str) -> None:
+    def require_free(self, config: str | None) -> None:
         """No command shows the lock. A refresh of nothing asks for it, and changes nothing."""
         try:
             self._stack.refresh(

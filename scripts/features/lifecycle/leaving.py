@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Collection
 
+from ... import slurm
 from ...contract import stages
-from ...contract.lifecycle import Kind, Owner
+from ...contract.lifecycle import TERMINATED, Kind, Owner, as_reason
 from ...contract.payloads import Scratch
 from ...engine import drain, lifecycles, ssh
 from ...engine.common import at_once, listed
@@ -29,6 +30,14 @@ def take_away(
         move(timeout)
         with lifecycles.editing() as current:
             current.hold(names, owner, "empty, and waiting for Pulumi", Kind.PENDING)
+
+
+def close_terminated(instances: Collection[str]) -> None:
+    """Slurm would go on giving them jobs for minutes, and the healer would take them for failed."""
+    if names := {name for name, node in Records.load().nodes.items() if node.instance in instances}:
+        with lifecycles.editing() as current:
+            current.hold(names, Owner.REMOVAL, TERMINATED)
+        slurm.update(slurm.nodes().keys() & names, "DOWN", as_reason(Owner.REMOVAL, TERMINATED))
 
 
 def take_back(records: Records, names: Collection[str], owner: Owner) -> None:

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 pytestmark = pytest.mark.long
@@ -54,6 +56,19 @@ def test_a_named_node_leaves_after_its_job_and_the_others_keep_their_addresses(f
     assert ("gpu-2" in cluster.states(), cluster.job_state(staying)) == (False, "RUNNING")
     assert "will bill" not in cluster.run("oci-slurm", "status")
     cluster.up()
+
+
+def test_a_terminated_node_gets_no_job_and_costs_nothing_until_the_next_up_launches_it(four_nodes):
+    cluster = four_nodes
+    cluster.run("oci-slurm", "terminate", "gpu-3", "--yes")
+    job = cluster.ssh("sbatch --parsable --no-requeue -w gpu-3 -o /dev/null --wrap true; sleep 5").strip()
+    assert cluster.job_state(job) == "PENDING"
+    assert "launches it again" in cluster.run("oci-slurm", "status", code=1)
+    nodes = json.loads(cluster.ssh("sudo oci-slurm-host dashboard"))["nodes"]
+    assert [node["name"] for node in nodes if not node["gpus"]] == ["gpu-3"]
+    cluster.up()
+    cluster.wait_until(lambda: cluster.job_state(job) == "COMPLETED")
+    cluster.run("oci-slurm", "status")
 
 
 def test_nodes_can_be_terminated_with_the_bastion_dead_and_zero_nodes_park_the_cluster(four_nodes):

@@ -308,3 +308,14 @@ def test_wrong_ocids_freeze_nothing(own):
 
     own.fault("cloud", "no-access")
     assert "oci-slurm:compartmentId = " in own.up(fails=True)
+
+
+@pytest.mark.long
+def test_wait_sees_the_lock_of_a_first_deploy(own):
+    own.command("wait")
+    hosts.delay_launches(own.lab, 3)
+    own.kill_up_at("cluster-bastion creating")
+    locks = own.lab.root / "state/.pulumi/locks"
+    assert list(locks.rglob("*.json"))
+    own.command("wait")
+    assert not list(locks.rglob("*.json"))
