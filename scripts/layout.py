@@ -31,6 +31,8 @@ WATCHER_PORT = 290
 JOB_REPORT_PORT = 294
 SPARES = "oci-slurm-spares"
 """The reservation of the spare nodes."""
+KEPT = "oci-slurm-requeue"
+"""The reservation of the nodes that are kept for requeued jobs."""
 
 BILLING_PER_GPU = 1000
 """Slurm's billing is a whole number, and one CPU of a GPU node has to count for something."""

@@ -13,15 +13,13 @@ from ...contract.lifecycle import Kind, Owner
 from ...engine import kept, lifecycles, ssh
 from ...engine.common import StageFailed, is_current_release, say, write_file
 from ...engine.records import Records
-from ...layout import HOST_COMMAND, RUN, STATE
+from ...layout import HOST_COMMAND, KEPT, RUN, STATE
 from . import jobs, observe, spares, words
 from .decide import SILENT, Plan, decide
 from .incidents import RETIRED, Incident, Journal, Phase, Rescue
 from .probe import Probe
 from .world import Action, Verb
 
-KEPT = "oci-slurm-requeue"
-"""The reservation of the nodes that are kept for requeued jobs."""
 PULSE = Path(f"{RUN}-healer-pulse")
 TICKETS = Path(STATE, "tickets")
 _ROUND_SECONDS = 2

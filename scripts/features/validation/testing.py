@@ -16,7 +16,7 @@ from ...contract.results import Bandwidth, Measurements
 from ...engine import kept, ssh, timeline
 from ...engine.common import StageFailed, at_once, listed, say
 from ...engine.records import NodeRecord, Records
-from ...layout import HOST_COMMAND, VALIDATION_RUNS
+from ...layout import HOST_COMMAND, KEPT, VALIDATION_RUNS
 from . import unpaired
 
 
@@ -121,6 +121,10 @@ def require_passes(names: list[str]) -> None:
     """Fails unless every one of these nodes passes."""
     settings = kept.payload_of(stages.VALIDATION)
     if settings.enabled:
+        # The healer lets go of a node once it has requeued that node's jobs.
+        deadline = time.monotonic() + settings.queue_wait
+        while (slurm.reserved_nodes(KEPT) or set()).intersection(names) and time.monotonic() < deadline:
+            time.sleep(1)
         records = Records.load()
         broken = {node.name: node.unfinished for node in records.named(names) if node.failed}
         verdict = run_gate(settings, records, [name for name in names if name not in broken], broken)
