@@ -181,9 +181,9 @@ def test_broken_monitoring_is_told_and_stops_no_job_and_no_edit(cluster):
     cluster.ssh(f"sudo fallocate -l {free * 8 // 10} /export/cluster/filler")
     told = {"exporter gpu-0", "exporter gpu-1", "filling lab-bastion /export/cluster"}
     cluster.wait_until(lambda: concerns(cluster) >= told)
-    cluster.ssh(f"sudo fallocate -l {free * 95 // 100} /export/cluster/filler")
+    cluster.ssh(f"sudo fallocate -l {free * 15 // 100} /export/cluster/filler2")
     assert "#a-disk-is-full" in cluster.run("oci-slurm", "status", code=1)
-    cluster.ssh("sudo rm /export/cluster/filler; sudo systemctl stop oci-slurm-prometheus")
+    cluster.ssh("sudo rm /export/cluster/filler*; sudo systemctl stop oci-slurm-prometheus")
     cluster.wait_until(lambda: "prometheus" in concerns(cluster))
     assert "No metrics are being stored" in cluster.run("oci-slurm", "status")
     cluster.run("oci-slurm", "dashboard", "--out", file := cluster.folder / "dashboard.html")
