@@ -85,6 +85,8 @@ class Lookups(PreviewMocks):
         self.answers = {
             "getInstances": {"instances": [bastion]},
             "getPrivateIps": {"privateIps": [{"id": UNKNOWN}] if config.bastion.public_ip else []},
+            "getSecurityLists": {"securityLists": [{"id": "list"}]},
+            "getSubnet": {"securityListIds": ["list"], "compartmentId": config.compartment_id},
             "getShapes": {"shapes": [{"name": name, "quotaNames": ["gpu4-count"]} for name in shapes]},
         }
 

@@ -68,6 +68,9 @@ def answer(lab: Lab, function: str, arguments: Properties) -> Properties | None:
                     for name in ("gold", "silver", "bronze")
                 ]
             }
+        case "getSecurityLists":
+            lists = cloud.of_kind("SecurityList")
+            return {"securityLists": [each for each in lists if each["vcnId"] == arguments.get("vcnId")]}
         case "getVcn" | "getSubnet" | "getVolume":
             (resource_id,) = arguments.values()
             return cloud.resources.get(resource_id, {})

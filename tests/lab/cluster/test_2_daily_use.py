@@ -84,8 +84,8 @@ def test_preloaded_containers_are_each_users_own(cluster):
 def test_each_image_and_release_was_fetched_once(cluster):
     mirror = (cluster.root / "logs/mirror.log").read_text()
     releases = re.findall(r"GET /releases/(\S+)", mirror)
-    # enroot twice, pyxis, nccl-tests, Miniforge, Spack, and three files for each of two CUDA toolkits.
-    assert len(releases) == len(set(releases)) == 12
+    # enroot twice, pyxis, nccl-tests, Miniforge, Spack, two for monitoring, and three for each of two CUDAs.
+    assert len(releases) == len(set(releases)) == 14
 
 
 def test_a_container_gets_the_jobs_gpus(cluster):

@@ -56,12 +56,12 @@ take_turn() {
     flock "$held"
 }
 
-# identity IMAGE: the same for every spelling of a registry's image, and for every copy of a file. A file's first
-# bytes are its superblock, with its date and size. Empty for a file that is gone.
+# identity IMAGE: the same for every spelling of a registry's image, and for every copy of a file. A file starts
+# with its date and size, and ends with its tables. Empty for a file that is gone.
 identity() {
     local name=${1#docker://}
     if [[ $1 == [./]* ]]; then
-        [[ ! -r $1 ]] || head --bytes=96 "$1" | sha256sum
+        [[ ! -r $1 ]] || { head --bytes=96 "$1" && tail --bytes=64K "$1"; } | sha256sum
     else
         name=${name/\#//}
         printf '%s\n' "${name%:latest}"
