@@ -30,11 +30,11 @@ def usable(node: slurm.NodeState | None) -> bool:
     return node is not None and node.responding and not node.drained
 
 
-def reserved(node: slurm.NodeState) -> bool:
-    """By somebody else. A spare can be tested, and can be a partner."""
-    if "RESERVED" in node.states and "MAINTENANCE" not in node.states:
-        return node.name not in (slurm.reserved_nodes(SPARES) or ())
-    return "MAINTENANCE" in node.states
+def reserved_by_others(states: Mapping[str, slurm.NodeState]) -> set[str]:
+    """Spares do not count: one can be tested, and can be a partner."""
+    if reserved := {name for name, node in states.items() if "RESERVED" in node.states}:
+        reserved -= slurm.reserved_nodes(SPARES) or set()
+    return reserved | {name for name, node in states.items() if "MAINTENANCE" in node.states}
 
 
 def free(names: Sequence[str], states: Mapping[str, slurm.NodeState]) -> list[str]:

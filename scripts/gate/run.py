@@ -15,7 +15,7 @@ from ..contract import lifecycle
 from ..engine import lifecycles
 from ..engine.common import listed
 from . import custody, jobs, verdict
-from .custody import Entrants, free, held_by_others, reserved, usable
+from .custody import Entrants, free, held_by_others, reserved_by_others, usable
 from .judge import counted, speed_text
 from .report import render
 from .request import Request
@@ -125,6 +125,7 @@ class _Run:
         """Give an outcome to the nodes that the gate cannot or must not take. Returns all nodes' states."""
         held = {name: held_by_others(node) for name, node in lifecycles.reconcile().nodes.items()}
         states = slurm.nodes()
+        reserved = reserved_by_others(states)
         for name in names:
             node = states.get(name)
             if node is None:
@@ -137,7 +138,7 @@ class _Run:
                 why = f'Not tested: it is out of service with the reason "{held[name]}".'
                 self._outcomes[name] = Outcome("untested", why)
                 self.record.withheld.add(name)
-            elif reserved(node):
+            elif name in reserved:
                 self._outcomes[name] = Outcome(
                     "untested", f"{jobs.COULD_NOT_GET}: it is in another reservation."
                 )
@@ -168,9 +169,9 @@ class _Run:
         if not (self._groups[group].rdma and self._groups[group].gpus):
             return []
         proven = {name for name, node in lifecycles.read().nodes.items() if node.has_current_pass}
-        proven -= {*testing, *self._outcomes}
+        proven -= {*testing, *self._outcomes, *reserved_by_others(states)}
         nodes = [states[name] for name in self._request.members[group] if name in proven and name in states]
-        nodes = [node for node in nodes if usable(node) and not reserved(node)]
+        nodes = [node for node in nodes if usable(node)]
         idle = [node.name for node in nodes if not node.busy]
         # One busy node is enough to wait for, and the rest of the cluster goes on taking jobs.
         waits = not idle and len(testing) == 1 and not self._may_pass_alone(testing)

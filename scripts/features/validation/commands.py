@@ -101,7 +101,9 @@ def _backlog() -> tuple[list[str], list[str]]:
         else [n.name for n in records.nodes.values() if not n.admitted and n.failed and not n.failures]
     )
     is_testing = settings.enabled and current.requires_pass
-    return behind, testing.due_for_a_test(settings, records, current.nodes, states) if is_testing else []
+    reserved = gate.reserved_by_others(states)
+    takeable = {name: state for name, state in states.items() if name not in reserved}
+    return behind, testing.due_for_a_test(settings, records, current.nodes, takeable) if is_testing else []
 
 
 def _logins_behind() -> list[str]:
@@ -147,3 +149,6 @@ def reconcile() -> None:
         _LAST_TRY.write_text(backlog)
         # As a unit of its own, so that this one goes on running each minute.
         subprocess.run(["systemctl", "start", "--no-block", "oci-slurm@catch-up"], check=True)
+    elif not backlog:
+        # Only work that a try has left undone must wait for the next one.
+        _LAST_TRY.unlink(missing_ok=True)

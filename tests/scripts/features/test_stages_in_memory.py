@@ -1,6 +1,7 @@
 """Which stages and steps an edit runs, and what the lifecycle makes of it. conftest.py has the cluster."""
 
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from in_memory import gpus
@@ -121,6 +122,29 @@ def test_new_nccl_settings_are_tested_on_idle_nodes_now_and_on_busy_ones_before_
     cluster.hosts["gpu-0"].states = {"IDLE", "DRAIN"}
     cluster.operate(stages.CATCH_UP)
     assert list(cluster.drains()) == ["gpu-1"]
+
+
+def test_the_bastion_tests_a_node_as_soon_as_it_can_and_pauses_only_after_a_try_that_failed(
+    cluster, monkeypatch, tmp_path
+):
+    started = []
+    monkeypatch.setattr(commands, "_LAST_TRY", tmp_path / "last-try")
+    monkeypatch.setattr(commands, "subprocess", SimpleNamespace(run=lambda *_, **__: started.append(1)))
+
+    def tries():
+        started.clear()
+        commands.reconcile()
+        return bool(started)
+
+    for algorithm in ("Tree", "Ring"):
+        cluster.hosts["gpu-0"].states = {"ALLOCATED"}
+        assert cluster.up(**gpus(nccl={"NCCL_ALGO": algorithm})) == ""
+        cluster.hosts["gpu-0"].states = {"IDLE", "DRAIN", "RESERVED"}
+        assert not tries()
+        cluster.hosts["gpu-0"].states.remove("RESERVED")
+        assert [tries(), tries()] == [True, False]
+        cluster.operate(stages.CATCH_UP)
+        assert (cluster.drains(), tries()) == ({}, False)
 
 
 def test_nccl_settings_that_fail_fail_the_up_and_reverting_them_brings_the_nodes_back(cluster):
