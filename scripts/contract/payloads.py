@@ -278,6 +278,8 @@ class Builds:
     nvcc_gencode: str
     validation_image: str
     validation_user: str
+    readers: dict[str, tuple[str, ...]] = field(default_factory=dict)
+    """Each image that is not for everyone, with the users who may read it."""
 
 
 @dataclass(frozen=True)

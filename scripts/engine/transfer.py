@@ -1,8 +1,7 @@
 """`oci-slurm-host pass-on`: one hop of a container image, from the bastion's share or from another node.
 
 `offer IMAGE ADDRESS` prints a port at which that address alone can read this node's copy, once.
-`take IMAGE [ADDRESS PORT]` makes this node's copy. Any host can read the images on the share, so nothing is
-encrypted.
+`take IMAGE [ADDRESS PORT]` makes this node's copy. Nothing is encrypted, as with NFS.
 """
 
 from __future__ import annotations
@@ -71,6 +70,7 @@ def _save(source: io.BufferedReader, image: str) -> None:
         raise OSError(f"{copy.parent} has too little room for a copy")
     draft = copy.with_suffix(f".{os.getpid()}")
     try:
+        draft.touch(mode=0o600)
         with draft.open("wb") as file:
             shutil.copyfileobj(source, file, _CHUNK)
         if draft.stat().st_size != size:

@@ -252,6 +252,12 @@ def test_a_groups_files_are_shared_over_nfs_whatever_the_umask(cluster):
     )
 
 
+def test_nfs_obeys_the_list_of_those_who_may_read_an_image(cluster):
+    cluster.bastion.sh("cd /nfs/cluster; umask 077; echo layers >listed; setfacl -m user:dana:r listed")
+    assert alice(cluster.node, "cat /nfs/cluster/listed", user="dana") == "layers"
+    assert "Permission denied" in alice(cluster.node, "cat /nfs/cluster/listed 2>&1", code=1)
+
+
 def test_a_login_cannot_take_the_bastions_memory_from_slurm(cluster):
     hog = "dd if=/dev/zero of=/dev/null count=1 bs=$(awk '/MemTotal/ { print int($2 * 0.6) }' /proc/meminfo)K"
     assert "137" in alice(cluster.bastion, f"ssh -oBatchMode=yes localhost {shlex.quote(hog + '; echo $?')}")

@@ -95,7 +95,7 @@ def test_each_kept_payload_opens_and_says_what_todays_program_would(bastion, tod
     made = today[1].made["command:remote:Command", f"cluster-{stage.name}"]
     new = decode(stage.payload, json.loads(made.inputs["stdin"]))
     # These follow from the release, and not from the stack file.
-    moved = {"scripts", "files", "nccl_tests", "nccl_tests_build", "mounts", "scratch"}
+    moved = {"scripts", "files", "nccl_tests", "nccl_tests_build", "mounts", "scratch", "readers"}
     if stage is stages.FIRST_CONTACT:
         new = replace(new, nodes=[replace(node, launched=0) for node in new.nodes])
     if stage is stages.ACCOUNTING:

@@ -77,6 +77,16 @@ def image_files(config: ClusterConfig) -> dict[str, str]:
     return {image: _image_file(image) for image in images}
 
 
+def _readers(config: ClusterConfig) -> dict[str, tuple[str, ...]]:
+    """The validation image is for everyone, because the examples run in it."""
+    for_all = {_validation_image(config), *(c.image for c in config.containers.values() if not c.users)}
+    readers: dict[str, set[str]] = {}
+    for name, container in config.containers.items():
+        if container.image not in for_all:
+            readers.setdefault(container.image, set()).update(config.container_users(name))
+    return {image: tuple(sorted(users)) for image, users in readers.items()}
+
+
 @builds(stages.BUILDS)
 def on_the_bastion(deployment: Deployment) -> Builds:
     config = deployment.config
@@ -89,6 +99,7 @@ def on_the_bastion(deployment: Deployment) -> Builds:
         nvcc_gencode=_gencode(config),
         validation_image=validation_image_file(config),
         validation_user=VALIDATION_USER,
+        readers=_readers(config),
     )
 
 

@@ -22,7 +22,10 @@ def runtime_inputs(runtime: Enroot) -> Inputs:
 @runs(stages.BUILDS)
 def builds(payload: Builds) -> Nothing:
     steps = "fetch-enroot enroot user-folders import-images build-nccl-tests housekeeping"
-    files = {"images": "".join(f"{image} {file}\n" for image, file in payload.images.items()), "preloads": ""}
+    images = [
+        " ".join([image, file, *payload.readers.get(image, ())]) for image, file in payload.images.items()
+    ]
+    files = {"images": "".join(f"{line}\n" for line in images), "preloads": ""}
     bastion.run_steps("builds", steps, payload, runtime_inputs(payload.runtime), files, HAS_GPUS=False)
     return Nothing()
 

@@ -5,6 +5,8 @@ import subprocess
 
 import pytest
 
+from oci_slurm.scripts.layout import ARTIFACTS
+
 
 def test_after_all_hosts_restart_the_cluster_comes_back_by_itself(cluster):
     cluster.ssh("echo kept | tee ~/before /nfs/cluster/before /nfs/scratch/before")
@@ -48,6 +50,8 @@ def test_editing_users_keys_and_images_touches_no_instance_and_no_job(cluster):
     look = "srun -w gpu-[0-1] --container-name=pytorch grep PRETTY /etc/os-release"
     assert cluster.ssh(look).count("pytorch:2") == 2
     assert cluster.login("bob", "bob", look).count("pytorch:2") == 2
+    closed = f"srun -t1 -n1 find {ARTIFACTS}/images -maxdepth 1 -name '*.sqsh' ! -readable"
+    assert [len(cluster.login(name, name, closed).split()) for name in ("bob", "carol")] == [0, 1]
     assert cluster.login("old-admin", "debian", "whoami") == "debian\n"
     cluster.login("alice", "alice", "true", code=255)
 

@@ -76,6 +76,20 @@ def test_a_change_to_a_features_files_runs_only_its_steps_and_reaches_every_node
     assert all(node.has_scripts for node in commands.require_whole_deploy().nodes.values())
 
 
+def test_an_image_is_closed_to_others_unless_some_container_offers_it_to_everyone(cluster):
+    containers = {
+        "a": {"image": "nvcr.io/own/secret:1", "users": ["ada"]},
+        "b": {"image": "nvcr.io/own/secret:1", "users": ["ubuntu"]},
+        "c": {"image": "nvcr.io/own/common:1", "users": ["ada"]},
+        "d": {"image": "nvcr.io/own/common:1"},
+        "e": {"image": "nvcr.io/nvidia/pytorch:25.02-py3", "users": ["ada"]},
+    }
+    users = {"ada": {"uid": 2001}, "bo": {"uid": 2002, "containers": ["a"]}, "cy": {"uid": 2003}}
+    assert cluster.up(containers=containers, users=users) == ""
+    (images,) = (step.files["images"] for step in cluster.ran if step.name == "import-images")
+    assert [line.split()[2:] for line in sorted(images.splitlines())] == [[], [], ["ada", "bo", "ubuntu"]]
+
+
 def test_an_admins_drain_outlasts_every_command_and_a_new_image(cluster):
     cluster.update("gpu-1", "DRAIN", "loose cable")
     cluster.hosts["gpu-1"].states.add("ALLOCATED")

@@ -15,6 +15,8 @@ preload() {
     [[ ! -d $data/$name || ! -e $stamp || $(<"$stamp") != "$image" ]] || return 0
 
     echo "unpacking $2 for $user"
+    # A copy arrives for root alone, since the image may not be for everyone.
+    [[ $source == "$image" ]] || { chgrp "$(id --group "$user")" "$source" && chmod g+r "$source"; }
     enroot::as "$user" create --force --name "unpacking_$name" "$source"
     # So that it is still renewed if it is later offered to everyone instead.
     echo "$offered/images/${image##*/}" | runuser --user "$user" -- tee "$data/unpacking_$name/.oci-slurm-image" >/dev/null
