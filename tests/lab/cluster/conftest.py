@@ -173,9 +173,12 @@ class Cluster:
         boots = self.ssh(f"pdsh -S -w {','.join(nodes)} cat /proc/sys/kernel/random/boot_id")
         return sorted(boots.splitlines()), [self.instances()[node]["bootVolumeId"] for node in nodes]
 
-    def start_job(self, node):
-        job = self.ssh(f"sbatch --parsable -w {node} --gres=gpu:1 -o /dev/null --wrap 'sleep 3000'").strip()
+    def start_job(self, node, options=""):
+        submit = f"sbatch --parsable -w {node} {options} --gres=gpu:1 -o /dev/null --wrap 'sleep 3000'"
+        job = self.ssh(submit).strip()
         self.wait_until(lambda: self.job_state(job) == "RUNNING")
+        # Slurm says so already while the node is being checked, before the job has a process.
+        self.wait_until(lambda: self.on(node, rf"sudo pgrep -f 'slurmstepd: \[{job}[.]batch'", code=None))
         return job
 
     def job_state(self, job):

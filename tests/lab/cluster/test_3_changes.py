@@ -153,7 +153,7 @@ def test_adding_a_group_touches_no_existing_node_even_when_the_up_is_killed(clus
     assert json.loads(cluster.run("pulumi", "stack", "output", "bandwidth", "--json"))["big"]["nodes"] == 1
 
     # Removing it again waits for its job, and gives up without touching it.
-    busy = cluster.start_job("big-0 -p big")
+    busy = cluster.start_job("big-0", "-p big")
     assert f"job {busy} of debian on big-0" in cluster.up(code=1)
     assert (cluster.job_state(busy), cluster.drained()) == ("RUNNING", {})
     submit = "sbatch --parsable --gres=gpu:1 -o /dev/null --wrap 'sleep 3000'"
