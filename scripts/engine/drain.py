@@ -19,8 +19,9 @@ UP_ADVICE = "Wait for the jobs or cancel them, raise drainTimeout, or revert the
 
 
 def steps_on(node: NodeRecord) -> list[str]:
-    """As the host itself has them, like 12.batch."""
-    listing = ssh.run(node, ["pgrep", "--list-full", "--full", r"^slurmstepd: \["], timeout=30).stdout
+    """As the host itself has them, like 12.batch. Only root can see other users' processes."""
+    command = ["sudo", "-n", "pgrep", "--list-full", "--full", r"^slurmstepd: \["]
+    listing = ssh.run(node, command, timeout=30).stdout
     return [line.partition("[")[2].rstrip("] ") for line in listing.splitlines()]
 
 

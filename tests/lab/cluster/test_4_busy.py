@@ -2,8 +2,6 @@
 
 import pytest
 
-pytestmark = pytest.mark.long
-
 
 def without(cluster, name, **more):
     return {"gpu": {**cluster.setting("nodeGroups")["gpu"], "exclude": [name], **more}}
@@ -20,6 +18,7 @@ def test_a_node_that_does_not_answer_slurm_is_not_empty(four_nodes):
     cluster.up()
 
 
+@pytest.mark.long
 def test_no_job_starts_on_an_emptied_node_that_an_admin_resumes_and_one_that_names_it_stays_queued(
     four_nodes,
 ):
@@ -37,6 +36,7 @@ def test_no_job_starts_on_an_emptied_node_that_an_admin_resumes_and_one_that_nam
     cluster.wait_until(lambda: cluster.job_state(job) == "COMPLETED")
 
 
+@pytest.mark.long
 def test_scratch_does_not_move_from_under_an_open_file_or_a_containers_mount(four_nodes):
     cluster, on_a_node = four_nodes, {"scratchOn": "node"}
     cluster.ssh("echo kept >/nfs/scratch/heirloom")
@@ -54,6 +54,7 @@ def test_scratch_does_not_move_from_under_an_open_file_or_a_containers_mount(fou
         assert cluster.ssh("srun -N4 cat /nfs/scratch/heirloom") == "kept\n" * 4
 
 
+@pytest.mark.long
 def test_a_resize_of_the_bastion_waits_for_attached_jobs(four_nodes):
     cluster, boot = four_nodes, "cat /proc/sys/kernel/random/boot_id"
     before = cluster.ssh(f"tmux new -d 'srun -J attached sleep 600'; {boot}")
@@ -65,6 +66,7 @@ def test_a_resize_of_the_bastion_waits_for_attached_jobs(four_nodes):
     cluster.wait_until(lambda: cluster.ssh(f"sinfo >/dev/null && {boot}", code=None) not in ("", before))
 
 
+@pytest.mark.long
 def test_reboot_waits_for_the_job_then_tests_the_node(four_nodes):
     cluster, job = four_nodes, four_nodes.start_job("gpu-2")
     before = cluster.lives("gpu-2")
@@ -74,6 +76,7 @@ def test_reboot_waits_for_the_job_then_tests_the_node(four_nodes):
     assert (cluster.lives("gpu-2") != before, cluster.drained()) == (True, {})
 
 
+@pytest.mark.long
 def test_no_step_fails_while_slurms_daemons_restart_for_a_new_setting(cluster):
     loop = (
         "while :; do srun --overlap true 2>>steps.err && echo >>steps.done || echo failed >>steps.err; done"

@@ -38,7 +38,10 @@ def forgetful(cluster):
     )
     if drained := cluster.drained():
         cluster.run("oci-slurm", "reboot", *drained)
-    cluster.ssh("sudo rm /export/cluster/.oci-slurm/state/incidents.json")
+    journal = "/export/cluster/.oci-slurm/state/incidents.json"
+    cluster.ssh(f"sudo rm {journal}")
+    # It also has the hosts' serial numbers, which the healer must note again while they answer.
+    cluster.wait_until(lambda: "serial" in cluster.ssh(f"sudo cat {journal}", code=None))
 
 
 def submit(cluster, user, options, script="sleep 3000"):

@@ -85,7 +85,7 @@ class Deployed(Cluster):
         if node.name in self.dead:
             raise ssh.Unreachable("no route")
         return SimpleNamespace(
-            stdout=self.steps_left.get(node.name, "") * (command[0] == "pgrep"), returncode=0
+            stdout=self.steps_left.get(node.name, "") * (command[:3] == ["sudo", "-n", "pgrep"]), returncode=0
         )
 
     def operate(self, stage, payload=None):
