@@ -13,7 +13,9 @@ def test_a_node_that_does_not_answer_slurm_is_not_empty(four_nodes):
     # As after SlurmdTimeout: Slurm forgets the job, whose processes run on.
     cluster.ssh("scontrol update NodeName=gpu-3 State=DOWN Reason='Not responding'")
     assert f"step {job}.batch on gpu-3" in cluster.up(code=1, nodeGroups=without(cluster, "gpu-3"))
-    cluster.on("gpu-3", "sudo pgrep -x sleep; sudo systemctl start slurmd")
+    cluster.on("gpu-3", "sudo pgrep -x sleep && sudo systemctl start slurmd")
+    # Slurm ends the forgotten steps when slurmd registers, unless their job has only just been cancelled.
+    cluster.wait_until(lambda: not cluster.on("gpu-3", "sudo pgrep -x slurmstepd", code=None))
     cluster.ssh(f"scancel {job}")
     cluster.up()
 
