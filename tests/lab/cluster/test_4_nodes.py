@@ -30,7 +30,7 @@ def test_patch_stops_at_the_first_bad_batch(four_nodes):
     assert "Go on with: oci-slurm patch" in printed
     assert list(cluster.drained()) == ["gpu-1"]
     assert (cluster.lives("gpu-2", "gpu-3"), cluster.job_state(job)) == (later, "RUNNING")
-    cluster.validate()
+    cluster.run("oci-slurm", "validate", "gpu-1")
 
 
 def test_a_named_node_leaves_after_its_job_and_the_others_keep_their_addresses(four_nodes):
