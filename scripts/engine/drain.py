@@ -9,20 +9,13 @@ from collections.abc import Callable, Collection, Iterator
 from .. import slurm
 from ..contract import lifecycle, stages
 from ..contract.lifecycle import Kind, Owner
-from . import detach, kept, lifecycles, ssh
+from . import detach, job_steps, kept, lifecycles, ssh
 from .common import StageFailed, at_once, say
 from .records import NOT_RUN, NodeRecord, Records
 
 _POLL_SECONDS = 2
 COMMAND_ADVICE = "Wait for the jobs or cancel them, or give a longer --timeout."
 UP_ADVICE = "Wait for the jobs or cancel them, raise drainTimeout, or revert the edit."
-
-
-def steps_on(node: NodeRecord) -> list[str]:
-    """As the host itself has them, like 12.batch. Only root can see other users' processes."""
-    command = ["sudo", "-n", "pgrep", "--list-full", "--full", r"^slurmstepd: \["]
-    listing = ssh.run(node, command, timeout=30).stdout
-    return [line.partition("[")[2].rstrip("] ") for line in listing.splitlines()]
 
 
 def jobs_on(nodes: Collection[NodeRecord]) -> list[str]:
@@ -32,9 +25,13 @@ def jobs_on(nodes: Collection[NodeRecord]) -> list[str]:
     """
 
     def steps_left(node: NodeRecord) -> list[str]:
-        with contextlib.suppress(ssh.Unreachable):
-            return [f"step {step} on {node.name}" for step in steps_on(node)]
-        return []
+        try:
+            return [f"step {step} on {node.name}" for step in job_steps.on(node)]
+        except job_steps.Unknown as error:
+            cure = f"If it is beyond repair: oci-slurm terminate {node.name}"
+            return [f"whatever runs on {node.name}, which cannot list its job steps: {error}. {cure}"]
+        except ssh.Unreachable:
+            return []
 
     in_slurm = slurm.nodes().keys() & {node.name for node in nodes}
     command = ("squeue", "--all", "--noheader", f"--nodelist={','.join(sorted(in_slurm))}")

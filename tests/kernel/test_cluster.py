@@ -24,6 +24,7 @@ from oci_slurm.config.systems import DEFAULT_SLURM
 from oci_slurm.lab.place import ISCSI_PORTAL
 from oci_slurm.scripts.contract import stages
 from oci_slurm.scripts.contract.hosts import NODE_ROLES, Host
+from oci_slurm.scripts.engine import job_steps
 from oci_slurm.scripts.engine.steps import inputs_from
 
 GIB = 2**30
@@ -271,6 +272,24 @@ def test_a_login_beside_a_job_has_the_jobs_own_tmp(cluster):
     assert alice(cluster.bastion, "ssh -oBatchMode=yes gpu-0 cat /tmp/note /dev/shm/note") == "mine\nmine"
     assert "note" not in cluster.node.sh("ls /tmp /dev/shm")
     cluster.bastion.sh(f"scancel {job}")
+
+
+def test_a_node_without_slurmd_is_empty_once_its_job_and_the_login_beside_it_have_ended(cluster):
+    def steps():
+        return sorted(step.partition(".")[2] for step in job_steps.parse(cluster.node.sh(job_steps.LIST)))
+
+    job = cluster.start_job()
+    wait_until(lambda: steps() == ["batch"], "earlier jobs to end")
+    alice(cluster.bastion, "ssh -oBatchMode=yes gpu-0 'tail -f /dev/null &>/dev/null &'")
+    cluster.node.sh("systemctl stop slurmd")
+    try:
+        assert steps() == ["batch", "extern"]
+        cluster.node.sh("pkill --uid alice")
+        wait_until(lambda: not steps(), "the node to be empty")
+        assert "extern" in cluster.node.sh(job_steps.LIST)
+    finally:
+        cluster.node.sh("systemctl start slurmd")
+    wait_until(lambda: cluster.job_state(job) in ("FAILED", "CANCELLED"), "the job to end")
 
 
 def test_the_firewalls_admit_the_cluster_alone(cluster):

@@ -10,7 +10,7 @@ from dataclasses import replace
 from ... import slurm
 from ...contract import common_faults, stages
 from ...contract.lifecycle import Owner
-from ...engine import detach, drain, ssh, timeline
+from ...engine import detach, job_steps, ssh, timeline
 from ...engine.lifecycles import Lifecycles
 from ...engine.records import NodeRecord, Records
 from ...health.faults import Report
@@ -33,8 +33,8 @@ def _is_empty(node: NodeRecord, state: slurm.NodeState, listed: Sequence[Job], i
     here = [job for job in listed if node.name in job.nodes]
     if state.busy or any(job.is_running for job in here) or not (state.drained or state.seen.down):
         return False
-    with contextlib.suppress(ssh.Unreachable):
-        return {step.partition(".")[0] for step in drain.steps_on(node)} <= {*incident.killed}
+    with contextlib.suppress(ssh.Unreachable, job_steps.Unknown):
+        return {step.partition(".")[0] for step in job_steps.on(node)} <= {*incident.killed}
     return False
 
 

@@ -84,9 +84,10 @@ class Deployed(Cluster):
     def ssh(self, node, command, *_, **__):
         if node.name in self.dead:
             raise ssh.Unreachable("no route")
-        return SimpleNamespace(
-            stdout=self.steps_left.get(node.name, "") * (command[:3] == ["sudo", "-n", "pgrep"]), returncode=0
-        )
+        left = self.steps_left.get(node.name, "") * (command[0] == "sudo" and "slurmstepd" in command[-1])
+        if left.startswith("sudo:"):
+            return SimpleNamespace(stdout="", stderr=left, returncode=1)
+        return SimpleNamespace(stdout=left, stderr="", returncode=0)
 
     def operate(self, stage, payload=None):
         self.ran, self.stage = [], stage

@@ -134,7 +134,10 @@ def test_an_emptied_node_stays_sealed_after_an_admins_resume_and_is_looked_at_ag
     [
         ({"ALLOCATED", "NOT_RESPONDING"}, "", False, False),
         ({"ALLOCATED", "NOT_RESPONDING"}, "", True, False),
-        ({"DOWN", "NOT_RESPONDING"}, "41 slurmstepd: [7.batch]\n", False, False),
+        ({"DOWN", "NOT_RESPONDING"}, "slurmstepd: [7.batch]\0\0", False, False),
+        ({"DOWN", "NOT_RESPONDING"}, "sudo: unable to execute /bin/sh: Input/output error\n", False, False),
+        ({"DOWN", "NOT_RESPONDING"}, "slurmstepd: [7.extern]\0\0adopted\n", False, False),
+        ({"DOWN", "NOT_RESPONDING"}, "/usr/sbin/slurmstepd\0infinity\0slurmstepd: [7.extern]\0", False, True),
         ({"DOWN", "NOT_RESPONDING"}, "", True, True),
     ],
 )
