@@ -15,10 +15,9 @@ from pulumi_oci import core, limits
 
 from ..config import ClusterConfig
 from ..config.groups import NodeGroup
-from ..scripts.engine.common import listed
 from .answers import NoAnswer, ask
 from .checks import Checks, refusal
-from .hosts import STRAY_ADVICE, Host, Instance, Survey, hosts_of
+from .hosts import Host, Instance, Survey, hosts_of
 from .image_checks import check_images
 from .limits import Shape, growth, unit
 from .network_checks import check_security_lists
@@ -26,6 +25,7 @@ from .nodes import RDMA_PLUGINS
 from .resolve import domains
 from .site import Site
 from .storage_checks import check_adopted, check_backup_policy, check_sizes
+from .strays import check_strays
 
 
 def preflight(site: Site, config: ClusterConfig, parent: pulumi.Resource, name: str = "cluster") -> Survey:
@@ -45,13 +45,11 @@ def preflight(site: Site, config: ClusterConfig, parent: pulumi.Resource, name: 
         else checks.trying("which hosts run", policy)
     ):
         hosts, unwanted = hosts_of(site, config, checks.opts)
-    if unwanted and not is_confused:
-        checks.unwanted(unwanted)
+    if not is_confused:
+        check_strays(checks, hosts, unwanted)
     first: list[pulumi.Resource] = []
     if config.preflight and hosts:
         checks.run(hosts)
-        if not is_confused:
-            checks.strays(hosts)
         if not checks.problems:
             first = check_backup_policy(checks, name)
     for warning in dict.fromkeys(checks.warnings):
@@ -82,24 +80,6 @@ class _Checks(Checks):
         elif subnet := self.config.network.public_subnet_id:
             with self.needing("network.publicSubnetId", subnet, "read virtual-network-family"):
                 self._bastion_address()
-
-    def strays(self, hosts: Sequence[Host]) -> None:
-        for host in hosts:
-            if len(host.namesakes) > 1:
-                ids = " and ".join(each.id for each in host.namesakes)
-                (self.problems if host.name == "bastion" else self.warnings).append(
-                    f"{host.name} runs more than once, as {ids}. "
-                    f"All bill, and Pulumi's state has one at most. {STRAY_ADVICE}"
-                )
-
-    def unwanted(self, instances: Sequence[Instance]) -> None:
-        """The provider takes a refused delete for done, and the program cannot see Pulumi's state."""
-        named = listed([f"{each.display_name} ({each.id})" for each in instances])
-        self.warnings.append(
-            f"not in the stack file, but running and billing: {named}. That is expected if the preview lists "
-            "a delete for it. If not, Pulumi's state lacks it. After a killed `up`, run `oci-slurm recover`. "
-            "Otherwise OCI refused an earlier delete: then terminate it in the OCI console."
-        )
 
     def _domain_exists(self) -> bool:
         with self.trying("the availability domain", "inspect compartments"):

@@ -7,6 +7,7 @@ import pytest
 from program.test_preflight import A100, IMAGE, NETWORK, group, instance, running
 
 from oci_slurm import GpuCluster
+from oci_slurm.cloud import strays
 from oci_slurm.testing import deploy as deploy_program
 from oci_slurm.testing import example_config
 
@@ -160,10 +161,32 @@ def test_no_node_launches_beside_a_cluster_that_the_state_has_lost(deploy, cloud
         deploy(cloud_type(getInstances={"instances": [*lost["instances"], instance("bastion")]}))
 
 
-def test_an_instance_that_has_left_the_stack_file_and_still_runs_is_named(deploy, cloud_type):
-    nodes = [instance(f"gpu-{index}") for index in range(3)]
-    [warning] = [m for m in deploy(cloud_type(getInstances=running(*nodes))).plan.messages if "billing" in m]
-    assert nodes[2]["id"] in warning and nodes[1]["id"] not in warning
+@pytest.mark.parametrize(
+    ("lacking", "launching", "outcome"),
+    [
+        ("", "", "silence"),
+        ("gpu-1", "", "refusal"),
+        ("gpu-2", "gpu-2", "refusal"),
+        ("gpu-2", "", "warning"),
+    ],
+)
+def test_a_host_that_the_state_lacks_is_named_and_never_launched_twice(
+    deploy, cloud_type, monkeypatch, lacking, launching, outcome
+):
+    """The stack file has gpu-0 and gpu-1."""
+    nodes = {f"gpu-{index}": instance(f"gpu-{index}") for index in range(3)}
+    answer = running(*nodes.values())
+    ids = {each["id"] for each in answer["instances"] if each is not nodes.get(lacking)}
+    state = strays.State(ids, {nodes[launching]["displayName"]} if launching else set())
+    monkeypatch.setattr(strays, "read_state", lambda _: state)
+    cloud = cloud_type(getInstances=answer)
+    if outcome == "refusal":
+        with pytest.raises(pulumi.RunError, match=rf"state: dev-{lacking} \(.*oci-slurm recover"):
+            deploy(cloud)
+        assert "cluster-bastion" not in cloud.inputs
+    else:
+        warned = " ".join(each for each in deploy(cloud).plan.messages if "billing" in each)
+        assert [name for name, node in nodes.items() if node["id"] in warned] == lacking.split()
 
 
 def test_an_image_with_other_launch_options_is_refused_only_for_a_reimage(deploy, cloud_type):

@@ -136,6 +136,10 @@ def test_hosts_that_a_killed_up_was_launching_are_recovered_and_not_launched_aga
 
     assert "pulumi cancel" in own.command("recover", fails=2)
     own.pulumi("cancel", "--yes")
+    for count in (4, 2):
+        own.edit(nodeGroups=gpus(count))
+        assert "outside Pulumi's state: dev-gpu-2" in own.up(fails=True)
+    assert own.instances() == launched
     own.fault("cloud", "no-access")
     assert "Nothing was changed" in own.command("recover", fails=2)
     own.fault("cloud", "none")
@@ -149,6 +153,7 @@ def test_hosts_that_a_killed_up_was_launching_are_recovered_and_not_launched_aga
     replacement = own.instances()["gpu-1"]["id"]
     assert replacement != launched["gpu-1"]["id"] == own.state()["gpu-1"]["id"]
     own.pulumi("cancel", "--yes")
+    assert replacement in own.up(fails=True)
     own.command("recover")
     own.up()
     assert own.instances()["gpu-1"]["id"] == replacement
@@ -202,7 +207,7 @@ def test_a_node_that_a_shrink_could_not_delete_is_named_until_it_is_gone(own):
     stray = own.instances()["gpu-1"]["id"]
     own.fault("gpu-1", "no-delete")
     own.edit(nodeGroups=gpus(1))
-    own.up()
+    assert "billing" not in own.up()
     assert f"running and billing: dev-gpu-1 ({stray})" in own.up()
     assert f"dev-gpu-1: {stray}" in own.destroy(fails=True)
     own.forget("Instance")
