@@ -130,8 +130,8 @@ def _disruptions(result: Result) -> Iterator[Text]:
         yield text("Ordinary jobs get fewer nodes of {}, and one that needs its spares will wait.", group)
     for name in result.hosts.leavers:
         yield text(
-            "The sessions of {} end, with any job that srun or salloc holds open. Their running batch jobs "
-            "go on, and their queued jobs never start.",
+            "The sessions of {} end, once no srun or salloc of theirs holds a job open on that host. Their "
+            "running jobs go on, and their queued jobs never start.",
             name,
         )
     for group in result.hosts.dropped_groups:

@@ -20,6 +20,30 @@ def test_a_node_that_does_not_answer_slurm_is_not_empty(four_nodes):
     cluster.up()
 
 
+def test_a_leavers_attached_job_ends_before_their_sessions_and_a_former_admins_session_has_no_sudo(cluster):
+    def has_session(name):
+        return bool(cluster.ssh(f"sudo pgrep -u {name} tmux", code=None))
+
+    users, wait = cluster.setting("users"), "until [ -e /nfs/cluster/go ]; do sleep 1; done"
+    new = {
+        name: {"uid": uid, "sshKeys": [cluster.new_key(name)]} for name, uid in (("gil", 2030), ("hal", 2031))
+    }
+    cluster.up(users=users | new)
+    cluster.login("gil", "gil", f"tmux new -d 'srun -J held -t 9 sh -c \"{wait}\"; sleep 600'")
+    cluster.login("hal", "hal", "tmux new -d 'sleep 600'")
+    cluster.login("carol", "carol", f"tmux new -d '{wait}; sudo -n whoami >said 2>&1'")
+    cluster.wait_until(lambda: cluster.ssh("squeue -h -t running -n held"), 60)
+
+    cluster.up(users=users | {"carol": users["carol"] | {"admin": False}})
+    cluster.login("gil", "gil", "true", code=255)
+    assert (has_session("gil"), has_session("hal")) == (True, False)
+    cluster.ssh("sudo touch /nfs/cluster/go")
+    cluster.wait_until(lambda: not has_session("gil"), 60)
+    assert cluster.ssh("sacct -aXnP --name=held -u gil -o State") == "COMPLETED\n"
+    assert "password is required" in cluster.ssh("sudo cat ~carol/said; sudo rm /nfs/cluster/go")
+    cluster.up()
+
+
 @pytest.mark.long
 def test_no_job_starts_on_an_emptied_node_that_an_admin_resumes_and_one_that_names_it_stays_queued(
     four_nodes,

@@ -223,6 +223,43 @@ class Walk:
             )
         self.up()
 
+    def a_job_outlives_slurms_giving_up_its_node(self):
+        cluster, node = self.cluster, self.some_node()
+        self.say(node)
+        job = cluster.ssh(
+            f"sbatch --parsable --no-requeue --exclusive -w {node} -o /dev/null "
+            "--wrap 'touch began; until [ -e may-end ]; do sleep 1; done; touch outlived'"
+        ).strip()
+        cluster.wait_until(lambda: cluster.ssh("ls began", code=None) == "began\n")
+        cluster.ssh(f"ssh {node} sudo systemctl stop slurmd")
+        cluster.ssh(f"scontrol update NodeName={node} State=DOWN Reason='Not responding'")
+        self.edit(lambda: self.shrink(node))
+        if node not in self.nodes:
+            assert f"step {job}.batch on {node}" in cluster.up(code=1, drainTimeout="10s")
+        cluster.ssh(
+            "touch may-end; timeout 30 sh -c 'until rm outlived; do sleep 1; done' && rm began may-end"
+        )
+        if node in self.nodes:
+            cluster.ssh(f"ssh {node} sudo systemctl start slurmd")
+            cluster.ssh(f"scontrol update NodeName={node} State=RESUME", code=None)
+        self.up()
+
+    def a_user_leaves_under_their_srun(self):
+        cluster, name = self.cluster, "bob"
+        if name not in self.section("users"):
+            self.section("users")[name] = {"uid": 2002, "sshKeys": self.key}
+            self.up()
+        wait = f"until [ -e {LEDGER}/may-end ]; do sleep 1; done"
+        cluster.login(
+            "alice", name, f"rm -f said; tmux new -d 'srun -t 9 sh -c \"{wait}; echo whole\" >said'"
+        )
+        cluster.wait_until(lambda: cluster.ssh(f"squeue -h -t running -u {name}"))
+        del self.section("users")[name]
+        self.up()
+        cluster.ssh(f"touch {LEDGER}/may-end")
+        cluster.wait_until(lambda: not cluster.ssh(f"sudo pgrep -u {name}", code=None))
+        assert cluster.ssh(f"rm {LEDGER}/may-end; sudo cat ~{name}/said") == "whole\n"
+
     def an_admin_drains_or_resumes(self):
         if self.drained_by_admin:
             self.say(f"resume {(node := self.drained_by_admin.pop())}")
@@ -330,6 +367,7 @@ class Walk:
         steps = {self.an_edit: 8, self.an_edit_whose_up_is_killed: 4, self.a_command: 5}
         steps |= {self.an_admin_drains_or_resumes: 3, self.a_launch_fails: 1, self.a_disk_fills: 1}
         steps |= {self.a_node_loses_power: 0.7, self.a_slurmd_stops: 0.7}
+        steps |= {self.a_job_outlives_slurms_giving_up_its_node: 1, self.a_user_leaves_under_their_srun: 1}
         steps |= {self.the_autopilot_runs: 3, self.a_gpu_fails: 1.5, self.a_rollout: 0.5}
         (step,) = self.random.choices(list(steps), list(steps.values()))
         step = self.opening.pop(0) if self.opening else step
