@@ -31,6 +31,7 @@ def run(state, monkeypatch):
         monkeypatch.setattr(module, "stack_resources", lambda _: state)
     monkeypatch.setattr(maintain, "export_state", lambda _: b"")
     monkeypatch.setattr(maintain, "_are_gone", lambda *_: True)
+    monkeypatch.setattr(maintain, "tell_bastion_of_nodes", lambda *_: None)
     monkeypatch.setattr(maintain, "run_stage", lambda bastion, *_: calls.append(bastion.address))
     monkeypatch.setattr(
         maintain, "_pulumi", lambda words, *_: calls.extend(w.rpartition("::")[2] for w in words if "::" in w)
@@ -66,6 +67,10 @@ def test_each_command_asks_which_cluster_is_meant(run, command):
 
 def test_replace_empties_the_node_that_it_replaces(run):
     assert run("replace", "gpu-0", "--cluster", "west") == ["west", "west-gpu-0"]
+
+
+def test_the_bastion_is_replaced_by_name_and_is_asked_nothing(run):
+    assert run("replace", "bastion", "--cluster", "west") == ["west-bastion"]
 
 
 def test_terminating_all_misses_no_node(run):

@@ -6,6 +6,7 @@ from unittest.mock import AsyncMock, Mock
 
 import pulumi
 import pytest
+from program.test_preflight import running
 
 from oci_slurm.bootstrap import attached_jobs
 from oci_slurm.testing import example_config
@@ -41,3 +42,13 @@ def test_a_controller_that_does_not_answer_is_not_taken_for_an_empty_queue(wait)
 
 def test_a_bastion_whose_controller_is_down_can_be_resized_once_no_srun_is_left(wait):
     assert wait((1, ""), (1, "")) == ["imported", "ask", "ask"]
+
+
+def test_a_resize_leaves_the_bastion_alone_while_a_job_is_attached(deploy, cloud_type, monkeypatch):
+    ask = AsyncMock(return_value=CompletedProcess([], 0, "0 7 ada\n", ""))
+    monkeypatch.setattr(attached_jobs, "_ask", ask)
+    deploy(cloud_type(getInstances=running()), drainTimeout=0)
+    cloud = cloud_type(getInstances=running())
+    with pytest.raises(pulumi.RunError, match="Restarting the bastion would end: job 7"):
+        deploy(cloud, drainTimeout=0, bastion={"ocpus": 4})
+    assert "cluster-bastion" not in cloud.inputs

@@ -10,6 +10,7 @@ from pathlib import Path
 import pulumi
 import pytest
 
+from oci_slurm.bootstrap.attempts import Counter
 from oci_slurm.config.effects import Effect, effect_of
 from oci_slurm.scripts.contract import stages
 
@@ -102,6 +103,18 @@ def test_a_change_to_one_features_files_reruns_its_stages_and_those_that_carry_t
 ):
     edit_script("features/storage/files/nfs-server.conf")
     assert deploy().changed_from(deployed) == {"access", "first-contact", "data-volume", "storage"}
+
+
+def test_each_stage_runs_again_when_an_edit_that_it_failed_on_is_reverted(deploy, deployed, cloud_type):
+    """Pulumi still has the stage's input from before the edit, so only the count can differ."""
+    edited, name = deploy(users={"ada": {"uid": 2001}}), "cluster-people-on-nodes-attempts"
+    assert edited.inputs[name] != deployed.inputs[name]
+    counted = Counter().update("", Counter().create({}).outs, {}).outs
+    first, reverted = (
+        deploy(cloud_type({f"cluster-{stage.name}-attempts": count for stage in stages.STAGES}))
+        for count in (Counter().create({}).outs, counted)
+    )
+    assert reverted.changed_from(first) == {stage.name for stage in stages.STAGES}
 
 
 def test_a_new_boot_volume_reruns_the_node_stages_alone(deploy, deployed, cloud_type):

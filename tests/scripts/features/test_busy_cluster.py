@@ -1,15 +1,20 @@
 """Edits and commands on a cluster with jobs. conftest.py has the cluster."""
 
 import errno
+import time
 
 import pytest
 from in_memory import gpus
 
 from oci_slurm.cli.status import with_unfinished_change
+from oci_slurm.cli.timeline import last_deploy
 from oci_slurm.scripts.commands.status import status
 from oci_slurm.scripts.contract import stages
 from oci_slurm.scripts.contract.payloads import Maintenance
-from oci_slurm.scripts.engine import lifecycles, stored
+from oci_slurm.scripts.contract.results import StageTime
+from oci_slurm.scripts.engine import detach, lifecycles, ssh, stored, timeline
+from oci_slurm.scripts.engine.common import StageFailed
+from oci_slurm.scripts.engine.detach import stop_with_audience
 from oci_slurm.scripts.engine.records import Records
 from oci_slurm.scripts.features.slurm import leftovers
 from oci_slurm.scripts.features.storage import scratch
@@ -62,6 +67,24 @@ def test_scratch_is_copied_and_mounted_everywhere_before_the_jobs_go_on_and_its_
     assert moving[-8:] == ["scratch-release", "scratch-copy", *["scratch-mount"] * 5, "scratch-delete"]
     assert (on_a_node.told, on_a_node.drains()) == (["suspend 7", "resume 7"], {})
     assert Records.load().scratch_node == "gpu-1"
+
+
+def test_no_job_starts_or_goes_on_until_every_node_has_the_new_scratch(on_a_node, monkeypatch):
+    def run_job(node, work, *user):
+        if on_a_node.stage is stages.DRAIN and work.steps[0].name == "scratch-mount":
+            seen.append((len(on_a_node.drains()), *on_a_node.told))
+        return on_a_node.run_job(node, work, *user)
+
+    seen = []
+    monkeypatch.setattr(ssh, "run_job", run_job)
+    assert on_a_node.up(**gpus(exclude=[0])) == ""
+    assert seen == [(4, "suspend 7")] * 4
+
+
+def test_replacing_the_scratch_node_keeps_the_files_and_waits_for_no_job_elsewhere(on_a_node):
+    assert on_a_node.operate(stages.REPLACE, Maintenance(("gpu-0",))) == 0
+    assert {step.host for step in on_a_node.ran if step.name == "scratch-copy"} == {"gpu-1"}
+    assert list(on_a_node.drains()) == ["gpu-0"]
 
 
 def test_with_no_room_for_scratch_nothing_is_touched_unless_every_node_is_parked(on_a_node, capsys):
@@ -166,6 +189,19 @@ def test_after_an_edit_has_failed_on_every_node_the_up_that_reverts_it_brings_th
     assert (cluster.up(), len(cluster.hosts), cluster.drains(), status().problems) == ("", 4, {}, [])
 
 
+def test_an_unexpected_error_takes_a_new_admins_sudo_back_as_any_failure_does(cluster, monkeypatch):
+    def run_job(node, work, *user):
+        result = cluster.run_job(node, work, *user)
+        if any("ada" in step.files.get("admins", "") for step in work.steps):
+            raise KeyError("unexpected")
+        return result
+
+    monkeypatch.setattr(ssh, "run_job", run_job)
+    assert cluster.up(users={"ada": {"uid": 2001, "admin": True}}) == "people-on-nodes"
+    admins = {step.host: step.files["admins"] for step in cluster.ran if step.name == "admins"}
+    assert {admins[name] for name in cluster.hosts} == {"ubuntu"}
+
+
 def test_a_node_that_a_reverted_edit_wants_back_returns_only_if_it_is_still_the_same_host(cluster):
     cluster.up(**gpus(2), stop_before=stages.FIRST_CONTACT)
     cluster.dead = {"gpu-3"}
@@ -202,6 +238,20 @@ def test_validate_reserves_no_busy_node_but_the_named_ones_and_one_partner(clust
     assert (cluster.reservation, cluster.drains()) == (None, {})
 
 
+def test_a_validate_that_is_stopped_while_it_waits_gives_up_its_reservation(cluster, monkeypatch):
+    def require_audience():
+        if cluster.reservation:
+            raise StageFailed("because the command that asked for it was stopped.")
+
+    cluster.up(validation={"queueWait": "20s"})
+    busy(cluster, "gpu-2")
+    monkeypatch.setattr(detach, "require_audience", require_audience)
+    monkeypatch.setattr(detach, "stop_with_audience", stop_with_audience)
+    with pytest.raises(SystemExit):
+        cluster.operate(stages.VALIDATE, Maintenance(("gpu-2",)))
+    assert (cluster.reservation, cluster.drains()) == (None, {})
+
+
 def test_reboot_tests_the_node_and_leaves_an_admins_hold(cluster):
     cluster.update("gpu-0", "DRAIN", "oci-slurm health: xid: 79")
     cluster.update("gpu-1", "DRAIN", "loose cable")
@@ -226,6 +276,23 @@ def test_status_gives_each_hold_and_dates_the_last_test_and_drops_a_failure_that
     assert report.summary[0].startswith("The last test began at 20") and "gpu-2" in report.summary[1]
     cluster.up(**gpus(exclude=[2]))
     assert "gpu-2" not in " ".join(status().summary)
+
+
+def test_report_counts_the_gpus_of_a_node_that_a_failed_edit_keeps_drained(cluster, monkeypatch):
+    def record(*outcome):
+        # On the bastion each stage is a process of its own.
+        real(*outcome)
+        monkeypatch.setattr(timeline, "_current", StageTime(began=time.time()))
+
+    real, earlier = timeline.record, len(timeline.entries())
+    monkeypatch.setattr(timeline, "_current", StageTime(began=time.time()))
+    monkeypatch.setattr(timeline, "record", record)
+    cluster.failing = {("gpu-1", "accounts")}
+    assert (cluster.up(users={"ada": {"uid": 2001}}), list(cluster.drains())) == (
+        "people-on-nodes",
+        ["gpu-1"],
+    )
+    assert "8 GPUs waited" in last_deploy(timeline.entries()[earlier:], {}).headline
 
 
 def test_a_new_node_whose_failure_an_edit_has_mended_is_finished_by_the_bastion(cluster):
