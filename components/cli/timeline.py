@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from html import escape
-from itertools import pairwise
+from itertools import pairwise, takewhile
 from typing import Any
 
 from ..scripts.contract import stages
@@ -36,6 +36,7 @@ class Timeline:
     gpu_minutes: float
     """From each new node's launch to the end of the last stage, with the pauses between stages."""
     validated: bool
+    is_waiting: bool
 
     @property
     def seconds(self) -> float:
@@ -47,7 +48,8 @@ class Timeline:
         took = f"The last deploy began at {began} and took {_clock(self.seconds)}."
         if not self.gpus:
             return f"{took} No GPU waited for it."
-        until = "validation" if self.validated else "the end of its last stage, and they are waiting still"
+        until = "validation" if self.validated else "the end of its last stage"
+        until += ", and they are waiting still" * (self.is_waiting and not self.validated)
         return (
             f"{took} {self.gpus:,} GPUs waited {self.gpu_minutes:,.0f} GPU-minutes, from launch to {until}."
         )
@@ -121,7 +123,12 @@ def last_deploy(entries: Sequence[StageTime], launched: Mapping[str, float]) -> 
         Row(stage, start - began, end - start, waited(start, end), note)
         for start, end, stage, note in sorted(spans)
     ]
-    return Timeline(began, rows, sum(gpus.values()), waited(began, ended), _is_validation(latest[-1]))
+    total = (sum(gpus.values()), waited(began, ended))
+    return Timeline(began, rows, *total, _is_validation(latest[-1]), _is_anyone_waiting(latest))
+
+
+def _is_anyone_waiting(entries: Sequence[StageTime]) -> bool:
+    return any(each.waiting for each in takewhile(lambda each: not each.ends_wait, reversed(entries)))
 
 
 def _is_validation(entry: StageTime) -> bool:
@@ -135,7 +142,7 @@ def _latest(entries: Sequence[StageTime]) -> tuple[Sequence[StageTime], float]:
         busy_until = max(busy_until, before.ended)
         paused = entry.began - busy_until > _PAUSE_SECONDS
         starts_over = before.passed and _ORDER.get(entry.stage, 0) <= _ORDER.get(before.stage, 0)
-        is_anyone_waiting = any(each.waiting for each in entries[first : index + 1])
+        is_anyone_waiting = bool(entry.waiting) or _is_anyone_waiting(entries[first:index])
         if _is_validation(before) or ((paused or starts_over) and not is_anyone_waiting):
             first, earlier = index, busy_until
     return entries[first:], earlier

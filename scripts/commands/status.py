@@ -151,19 +151,20 @@ def _doubted(verdict: Any, nodes: Mapping[str, NodeStatus]) -> list[str]:
 
 
 def _summary(verdict: Any, nodes: Mapping[str, NodeStatus]) -> list[str]:
-    """A verdict's details are left out once the nodes that it blamed have passed or gone."""
+    """A failure is over once the nodes that it blamed have passed or gone, or its edit has been reverted."""
     if not verdict:
         return ["No validation has run yet."]
     headline, *details = gate.summary(verdict)
     blamed = [name for name, node in verdict["nodes"].items() if node["status"] in ("bad", "suspect")]
-    is_past = verdict["verdict"] == "fail" and not any(
-        name in nodes and (nodes[name].holds or (nodes[name].passed_at or "") < verdict["startedAt"])
-        for name in blamed
-    )
-    return [
-        f"The last test began at {verdict['startedAt']}: {headline}",
-        *(details[-1:] if is_past else details),
-    ]
+
+    def still_matters(name: str) -> bool:
+        node, has_stayed = nodes[name], verdict["nodes"][name].get("staysInService")
+        is_doubted = has_stayed and (node.passed_at or "") < verdict["startedAt"]
+        return bool(node.holds or is_doubted or not node.has_current_pass)
+
+    if verdict["verdict"] == "fail" and not any(map(still_matters, nodes.keys() & blamed)):
+        details = ["  That failure no longer keeps any node out of service.", details[-1]]
+    return [f"The last test began at {verdict['startedAt']}: {headline}", *details]
 
 
 def print_report() -> int:

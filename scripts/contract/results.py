@@ -100,6 +100,8 @@ class StageTime:
     """For each node that a job ended last on: by how many seconds it followed the median node."""
     waiting: dict[str, int] = field(default_factory=dict)
     """The nodes not yet in service, with their GPUs."""
+    ends_wait: bool = False
+    """Every node was set up and admitted after this stage, and before the next."""
 
 
 @dataclass

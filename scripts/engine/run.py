@@ -77,6 +77,8 @@ def run(stage: AnyStage, data: dict[str, object]) -> int:
             ssh.stop_sharing()
         if stage in STAGES:
             timeline.record(stage.name, is_good)
+    if is_good and has_nodes and all(n.admitted and not n.failed for n in Records.load().nodes.values()):
+        timeline.end_wait()
     return 0 if is_good else 1
 
 

@@ -6,6 +6,7 @@ import contextlib
 import json
 import time
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 
 from ..contract.encoding import decode, dumps
@@ -41,6 +42,15 @@ def record(stage: str, passed: bool) -> None:
         write_file(_FOLDER / f"{_current.began:.3f}-{stage}.json", dumps(_current))
         for old in sorted(_FOLDER.glob("[0-9]*"))[:-_KEPT]:
             old.unlink()
+
+
+def end_wait() -> None:
+    """A revert ends it without a validation, and a command without a stage."""
+    for path in sorted(_FOLDER.glob("[0-9]*"))[-1:]:
+        entry = decode(StageTime, json.loads(path.read_text()))
+        if not entry.ends_wait:
+            with contextlib.suppress(OSError):
+                write_file(path, dumps(replace(entry, ends_wait=True)))
 
 
 def entries() -> list[StageTime]:

@@ -254,7 +254,7 @@ def test_a_groups_files_are_shared_over_nfs_whatever_the_umask(cluster):
 
 
 def test_nfs_obeys_the_list_of_those_who_may_read_an_image(cluster):
-    cluster.bastion.sh("cd /nfs/cluster; umask 077; echo layers >listed; setfacl -m user:dana:r listed")
+    cluster.bastion.sh("cd /export/cluster; umask 077; echo layers >listed; setfacl -m user:dana:r listed")
     assert alice(cluster.node, "cat /nfs/cluster/listed", user="dana") == "layers"
     assert "Permission denied" in alice(cluster.node, "cat /nfs/cluster/listed 2>&1", code=1)
 

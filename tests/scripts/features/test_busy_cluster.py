@@ -1,6 +1,7 @@
 """Edits and commands on a cluster with jobs. conftest.py has the cluster."""
 
 import errno
+import re
 import time
 
 import pytest
@@ -278,6 +279,16 @@ def test_status_gives_each_hold_and_dates_the_last_test_and_drops_a_failure_that
     assert "gpu-2" not in " ".join(status().summary)
 
 
+def test_status_drops_a_failure_once_its_edit_is_reverted(cluster):
+    for host in cluster.hosts.values():
+        host.fault = "sockets"
+    assert cluster.up(**gpus(nccl={"NCCL_IB_DISABLE": "1"})) == "nccl-validation"
+    assert "Likely cause" in " ".join(status().summary)
+    assert (cluster.up(**gpus()), cluster.drains()) == ("", {})
+    summary = " ".join(status().summary)
+    assert "no longer keeps any node" in summary and "Likely cause" not in summary
+
+
 def test_report_counts_the_gpus_of_a_node_that_a_failed_edit_keeps_drained(cluster, monkeypatch):
     def record(*outcome):
         # On the bastion each stage is a process of its own.
@@ -292,7 +303,12 @@ def test_report_counts_the_gpus_of_a_node_that_a_failed_edit_keeps_drained(clust
         "people-on-nodes",
         ["gpu-1"],
     )
-    assert "8 GPUs waited" in last_deploy(timeline.entries()[earlier:], {}).headline
+    assert re.search("8 GPUs waited.*waiting still", last_deploy(timeline.entries()[earlier:], {}).headline)
+    cluster.failing = set()
+    cluster.up(users={})
+    assert re.search(r"8 GPUs waited.*last stage\.", last_deploy(timeline.entries()[earlier:], {}).headline)
+    cluster.up(users={"ada": {"uid": 2001}})
+    assert "No GPU waited" in last_deploy(timeline.entries()[earlier:], {}).headline
 
 
 def test_a_new_node_whose_failure_an_edit_has_mended_is_finished_by_the_bastion(cluster):
