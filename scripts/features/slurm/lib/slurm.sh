@@ -84,9 +84,14 @@ slurm::_supersede_packaged_commands() {
 
 # On a running cluster, have Slurm read the new slurm.conf before it replaces the one that works.
 slurm::check_config() {
-    local said
+    local said scontrol=scontrol
     [[ -e /etc/slurm/partitions.conf ]] || return 0
-    said=$(SLURM_CONF=$INPUT/slurm.conf scontrol show hostnames localhost 2>&1) && [[ $said != *error:* ]] ||
+    # The release that it is for. An older one lacks some of its settings.
+    if [[ -n $SLURM_BUILD ]]; then
+        slurm::unpack_build
+        scontrol=$SLURM_BUILDS/$SLURM_BUILD/bin/scontrol
+    fi
+    said=$(SLURM_CONF=$INPUT/slurm.conf "$scontrol" show hostnames localhost 2>&1) && [[ $said != *error:* ]] ||
         step::fail "Slurm rejects slurm.settings, and keeps the config that it has: $said"
 }
 

@@ -6,7 +6,7 @@
 if [[ -n $SLURM_BUILD && -e /etc/slurm/slurm.conf ]]; then
     slurm::unpack_build
     prefix=$SLURM_BUILDS/$SLURM_BUILD
-    PATH=$prefix/bin:$PATH slurm::check_config
+    slurm::check_config
     PATH=$prefix/bin:$PATH CPATH=$prefix/include pyxis::build
 fi
 database::dump "before-slurm-$SLURM_RELEASE"
