@@ -23,8 +23,9 @@ class Walk:
         self.cluster, self.random, self.log = cluster, random.Random(seed), []
         self.excused, self.drained_by_admin, self.jobs_done = set(), set(), 0
         self.elastic, self.retired = [], 0
-        # CI has time for three steps. It takes seed 0.
-        self.opening = [self.the_autopilot_runs, self.an_edit, self.the_autopilot_runs] * (seed == 0)
+        # CI has time for three steps, and takes seed 0. Any other walk opens with each kind of step once.
+        self.opening = self.random.sample(list(self.weights), len(self.weights)) if seed else []
+        self.opening += [self.the_autopilot_runs, self.an_edit, self.the_autopilot_runs] * (seed == 0)
         self.key = cluster.setting("users")["alice"]["sshKeys"]
 
     def say(self, words):
@@ -363,13 +364,17 @@ class Walk:
         self.cluster.kill(started)
         self.say(f"killed at {' '.join(last[0].split()[2:])[:70] if last else 'the end'}")
 
-    def take_step(self):
+    @property
+    def weights(self):
         steps = {self.an_edit: 8, self.an_edit_whose_up_is_killed: 4, self.a_command: 5}
         steps |= {self.an_admin_drains_or_resumes: 3, self.a_launch_fails: 1, self.a_disk_fills: 1}
         steps |= {self.a_node_loses_power: 0.7, self.a_slurmd_stops: 0.7}
         steps |= {self.a_job_outlives_slurms_giving_up_its_node: 1, self.a_user_leaves_under_their_srun: 1}
         steps |= {self.the_autopilot_runs: 3, self.a_gpu_fails: 1.5, self.a_rollout: 0.5}
-        (step,) = self.random.choices(list(steps), list(steps.values()))
+        return steps
+
+    def take_step(self):
+        (step,) = self.random.choices(list(self.weights), list(self.weights.values()))
         step = self.opening.pop(0) if self.opening else step
         self.log.append(f"{len(self.log) + 1}. {step.__name__.replace('_', ' ')}")
         began = time.monotonic()
