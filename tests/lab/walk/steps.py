@@ -136,6 +136,10 @@ class Walk:
     def excuse_jobs_on(self, node):
         self.excused |= set(self.cluster.ssh(f"squeue -h -w {node} -o %i").split())
 
+    def put_first(self, job):
+        """A new user has no fair share until Slurm next works them out. It fails for a job that has begun."""
+        self.cluster.ssh(f"scontrol update JobId={job} Priority=4000000000", code=None)
+
     def scratch_is_on(self, node):
         return f"{self.cluster.instances()[node]['privateIp']}:" in self.cluster.ssh("cat /etc/fstab")
 
@@ -231,6 +235,7 @@ class Walk:
             f"sbatch --parsable --no-requeue --exclusive -w {node} -o /dev/null "
             "--wrap 'touch began; until [ -e may-end ]; do sleep 1; done; touch outlived'"
         ).strip()
+        self.put_first(job)
         cluster.wait_until(lambda: cluster.ssh("ls began", code=None) == "began\n")
         cluster.ssh(f"ssh {node} sudo systemctl stop slurmd")
         cluster.ssh(f"scontrol update NodeName={node} State=DOWN Reason='Not responding'")
@@ -254,6 +259,8 @@ class Walk:
         cluster.login(
             "alice", name, f"rm -f said; tmux new -d 'srun -t 9 sh -c \"{wait}; echo whole\" >said'"
         )
+        cluster.wait_until(lambda: cluster.ssh(f"squeue -h -u {name}"))
+        self.put_first(f"$(squeue -h -u {name} -o %i)")
         cluster.wait_until(lambda: cluster.ssh(f"squeue -h -t running -u {name}"))
         del self.section("users")[name]
         self.up()
