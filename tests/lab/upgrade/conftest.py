@@ -7,6 +7,7 @@ import pytest
 from lab.cluster.conftest import ROOT, new_cluster
 
 from benchmarks.release import offer_old_downloads, released_program
+from oci_slurm.config.systems import DEFAULT_SLURM
 
 HOOK = "/etc/enroot/hooks.d/60-admin.sh"
 DROP_THE_RANK = '#!/bin/sh\nsed -i /^PMI_RANK=/d "$ENROOT_ENVIRON"\n'
@@ -19,9 +20,9 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.upgrade)
 
 
-@pytest.fixture(scope="session")
-def released():
-    """After this, `up` runs the working tree."""
+@pytest.fixture(scope="module", params=[DEFAULT_SLURM, "system"])
+def released(request):
+    """After this, `up` runs the working tree. By default, the same `up` upgrades Slurm."""
     with new_cluster(may_skip=False) as cluster:
         cluster.setting("nodeGroups")["gpu"]["count"] = 3
         del cluster.config["oci-slurm:healing"]
@@ -38,4 +39,5 @@ def released():
         cluster.up()
         cluster.ssh(f"pdsh -S -w gpu-[0-2] sudo rm {HOOK}")
         program.unlink()
+        cluster.edit(slurm={"version": request.param})
         yield cluster
