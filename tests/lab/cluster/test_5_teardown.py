@@ -12,8 +12,9 @@ SPEAKS = r" \(\d+s\) (\[.*\]; )?\w"
 def destroyed(lab, first_deploy):
     """Every host loses power in the middle of a job, and the stack is destroyed."""
     lab.wait_until_idle()
-    lab.ssh("echo kept > heirloom; srun -J ancestor true; sleep 6; sync")
-    lab.start_job("gpu-1")
+    lab.ssh("echo kept > heirloom; srun -J ancestor true")
+    lab.start_job("gpu-1", "-J survivor")
+    lab.ssh("sleep 6; sync")
     for host in lab.instances():
         lab.fault(host, "power-off")
     hosts = list(lab.instances())
@@ -63,6 +64,9 @@ def test_a_new_stack_adopts_the_volume_and_converges_though_killed_in_every_stag
     kill_at(lab, "builds")
     kill_at(lab, "nccl-validation")
     lab.up()
+    assert (sorted(lab.states()), lab.drained()) == (["gpu-0", "gpu-1"], {})
+    lab.job_nodes(lab.ssh("squeue -h -n survivor -o %i").strip(), restarts=1)
+    lab.ssh("scancel -n survivor")
     lab.wait_until_idle()
     assert lab.ssh("srun -N2 cat heirloom") == "kept\n" * 2
     assert "COMPLETED" in lab.ssh("sacct -n -X --name=ancestor -o State")

@@ -229,8 +229,10 @@ class Walk:
         self.up()
 
     def a_job_outlives_slurms_giving_up_its_node(self):
+        while len(set(self.gpu_nodes) - self.drained_by_admin) < 3:
+            self.edit(self.grow)
+            self.up()
         cluster, node = self.cluster, self.some_node()
-        self.say(node)
         job = cluster.ssh(
             f"sbatch --parsable --no-requeue --exclusive -w {node} -o /dev/null "
             "--wrap 'touch began; until [ -e may-end ]; do sleep 1; done; touch outlived'"
@@ -240,14 +242,10 @@ class Walk:
         cluster.ssh(f"ssh {node} sudo systemctl stop slurmd")
         cluster.ssh(f"scontrol update NodeName={node} State=DOWN Reason='Not responding'")
         self.edit(lambda: self.shrink(node))
-        if node not in self.nodes:
-            assert f"step {job}.batch on {node}" in cluster.up(code=1, drainTimeout="10s")
+        assert f"step {job}.batch on {node}" in cluster.up(code=1, drainTimeout="10s")
         cluster.ssh(
             "touch may-end; timeout 30 sh -c 'until rm outlived; do sleep 1; done' && rm began may-end"
         )
-        if node in self.nodes:
-            cluster.ssh(f"ssh {node} sudo systemctl start slurmd")
-            cluster.ssh(f"scontrol update NodeName={node} State=RESUME", code=None)
         self.up()
 
     def a_user_leaves_under_their_srun(self):
