@@ -24,7 +24,8 @@ def test_no_step_loses_a_job_or_a_file_or_closes_the_cluster():
             software={"basics": False, "modules": False, "conda": {"enabled": False}, "apptainer": False},
             # So that Slurm gives up on a dead node within a step.
             slurm={"settings": {"SlurmdTimeout": 45}},
-            validation={"timeLimit": "60s", "queueWait": "90s"},
+            # An srun that starts just as a move of scratch suspends its job tries again after two minutes.
+            validation={"timeLimit": "60s", "queueWait": "3m"},
             bootTimeout="90s",
             drainTimeout="3m",
         )
