@@ -20,10 +20,10 @@ lab: setup
 test: lint
 	bash tools/setup.sh tofu
 	bash tools/setup.sh actionlint
-	bash tools/test.sh
+	bash tools/test.sh 'not long and not upgrade and not workloads and not kernel'
 
 test-long: setup
-	$(BIN)/pytest -m '(lab or long) and not upgrade and not workloads' -v --durations=10
+	bash tools/test.sh '(lab or long) and not upgrade and not workloads'
 
 test-upgrade: setup
 	$(SUDO) $(BIN)/pytest -m upgrade -v tests/lab/upgrade

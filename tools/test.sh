@@ -1,9 +1,9 @@
 #!/usr/bin/env bash
-# The tests of `make test`, in two halves side by side, since a lab spends much of its time waiting.
+# test.sh MARKERS: runs those tests in two halves side by side, since a lab spends much of its time waiting.
 set -uo pipefail
 cd "$(dirname "$0")/.." || exit
 
-readonly wanted='not long and not upgrade and not workloads and not kernel'
+readonly wanted=$1
 log=$(mktemp)
 trap 'rm -f "$log"' EXIT
 
