@@ -88,8 +88,8 @@ class Slurm:
             return
         host.states -= {"DRAIN", "DOWN"} if state == "RESUME" else {"DRAIN"}
         host.states |= set() if host.states & {"ALLOCATED", "DOWN"} else {"IDLE"}
-        # A node that stays down keeps its last reason.
-        host.reason = host.reason if "DOWN" in host.states else ""
+        # A node that stays down keeps its last reason, unless it is given another.
+        host.reason = (reason or host.reason) if "DOWN" in host.states else ""
 
 
 def gpus(count=4, **keys):

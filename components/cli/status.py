@@ -85,6 +85,19 @@ def _passed(node: NodeStatus) -> str:
     return node.passed_at[:16].replace("T", " ") + ("" if node.has_current_pass else " (outdated)")
 
 
+def _cures(name: str, node: NodeStatus) -> list[str]:
+    if node.needs_person and not node.holds and {"down", "not_responding"} & {*node.state.split("+")}:
+        return [f"    Its slurmd does not answer. Start it. If the host is dead: oci-slurm replace {name}"]
+    return [
+        line
+        for hold in node.holds
+        for line in (
+            f"    held by {hold.owner} for {_age(hold.seconds)}: {hold.detail}",
+            f"        {hold.cure}",
+        )
+    ]
+
+
 def lines(report: Status) -> list[str]:
     rows = [("NODE", "ADDRESS", "STATE", "PASSED (UTC)", "")]
     rows += [
@@ -95,11 +108,7 @@ def lines(report: Status) -> list[str]:
     table = []
     for row in rows if report.nodes else ():
         table.append("  ".join(cell.ljust(width) for cell, width in zip(row, widths, strict=True)).rstrip())
-        for hold in report.nodes[row[0]].holds if row[0] in report.nodes else ():
-            table += [
-                f"    held by {hold.owner} for {_age(hold.seconds)}: {hold.detail}",
-                f"        {hold.cure}",
-            ]
+        table += _cures(row[0], report.nodes[row[0]]) if row[0] in report.nodes else []
     return [
         *table,
         *[""] * bool(table),

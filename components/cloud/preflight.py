@@ -15,6 +15,7 @@ from pulumi_oci import core, limits
 
 from ..config import ClusterConfig
 from ..config.groups import NodeGroup
+from ..config.problems import PREFLIGHT_MARK
 from .answers import NoAnswer, ask
 from .checks import Checks, refusal
 from .hosts import Host, Instance, Survey, hosts_of
@@ -53,7 +54,7 @@ def preflight(site: Site, config: ClusterConfig, parent: pulumi.Resource, name: 
         if not checks.problems:
             first = check_backup_policy(checks, name)
     for warning in dict.fromkeys(checks.warnings):
-        pulumi.log.warn(f"Preflight: {warning}")
+        pulumi.log.warn(f"{PREFLIGHT_MARK}{warning}")
     if checks.problems:
         raise refusal(checks.problems)
     return Survey({} if is_confused else {host.name: host for host in hosts}, first)

@@ -14,6 +14,8 @@ from .keys import looks_private
 from .model import ClusterConfig
 from .values import did_you_mean
 
+PREFLIGHT_MARK = "Preflight: "
+"""Starts each of its warnings, by which `review` knows them."""
 SECRET_KEYS = (
     "sshPrivateKey",
     "ngcApiKey",

@@ -156,6 +156,8 @@ class Change:
     """Placeholders for an `adminCidrs` that is not set."""
     scratch_server: str | None = None
     """The node that serves /nfs/scratch, if the stack's state says. Empty for the bastion."""
+    warnings: list[Text] = field(default_factory=list)
+    """What preflight found in the account."""
     notes: list[Text] = field(default_factory=list)
 
     def touched(self, *operations: Operation) -> Iterator[tuple[Resource | None, Resource | None]]:

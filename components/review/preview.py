@@ -13,7 +13,7 @@ from pydantic.alias_generators import to_camel
 from ..config import ConfigError, load_config, placeholders
 from ..config.coercion import plain
 from ..config.load import NAMESPACE
-from ..config.problems import SECRET_KEYS, without_tokens
+from ..config.problems import PREFLIGHT_MARK, SECRET_KEYS, without_tokens
 from ..config.stackfile import UnreadableFile, decoded_entries
 from ..scripts.contract.hosts import Role
 from .change import CLUSTER, STAGE, UNKNOWN, Change, Operation, Resource, State, at
@@ -116,7 +116,9 @@ def from_preview(path: Path, data: bytes) -> Change:
         server = at(step.old_state and step.old_state.outputs, "scratchNode")
         if step.type == _ROOT and server is not None:
             change.scratch_server = str(server)
-    change.notes += [text("Pulumi warns: {}", warning) for warning in warnings]
+    for warning in warnings:
+        of_account = warning.startswith(PREFLIGHT_MARK)
+        (change.warnings if of_account else change.notes).append(text("Pulumi warns: {}", warning))
     return change
 
 

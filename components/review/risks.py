@@ -104,6 +104,7 @@ def _sharing_changes(change: Change) -> Iterator[Text]:
 
 
 def cautions(change: Change) -> Iterator[Text]:
+    yield from change.warnings
     for key in sorted(change.unread_edits if change.before.resources else ()):
         try:
             effect = effect_of(key).value

@@ -51,6 +51,7 @@ REMOVED = f"{Owner.REMOVAL.prefix}removed"
 """The reason of a node that has left the cluster, for as long as Slurm still lists it."""
 TERMINATED = "terminated"
 """The detail of the hold on a node that `oci-slurm terminate` has ended."""
+NOT_RESPONDING = "Not responding"
 _MUST_STAY_EMPTY = (
     Owner.REMOVAL,
     Owner.AUTOPILOT,
@@ -62,7 +63,7 @@ _MUST_STAY_EMPTY = (
     Owner.HEALING,
 )
 # Slurm's own notes on a node that went away. It drops them when slurmd registers again.
-_OUTAGES = ("Not responding", "Node unexpectedly rebooted")
+_OUTAGES = (NOT_RESPONDING, "Node unexpectedly rebooted")
 _OUR_REASONS = (UNTESTED, *(owner.prefix for owner in Owner if owner.prefix))
 _REASON_LIMIT = 200
 _PASSES_KEPT = 4

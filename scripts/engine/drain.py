@@ -22,18 +22,23 @@ def jobs_on(nodes: Collection[NodeRecord]) -> list[str]:
     """Slurm's word counts for a node that does not answer, until Slurm itself gives that node up for dead.
 
     Slurm then forgets its jobs, though they run on if only slurmd has stopped. So the hosts are asked too.
+    One that admits no login counts as busy for as long as it shows life, unless the healer has taken it over.
     """
+    states, current = slurm.nodes(), lifecycles.read().nodes
+    with_healer = {name for name, node in current.items() if Owner.HEALING in node.holds}
+    given_up = {name for name, state in states.items() if not state.responding} - with_healer
 
     def steps_left(node: NodeRecord) -> list[str]:
         try:
             return [f"step {step} on {node.name}" for step in job_steps.on(node)]
-        except job_steps.Unknown as error:
+        except (job_steps.Unknown, ssh.Unreachable) as error:
+            is_silent = isinstance(error, ssh.Unreachable)
+            if is_silent and (node.name not in given_up or job_steps.is_gone(node, str(error))):
+                return []
             cure = f"If it is beyond repair: oci-slurm terminate {node.name}"
             return [f"whatever runs on {node.name}, which cannot list its job steps: {error}. {cure}"]
-        except ssh.Unreachable:
-            return []
 
-    in_slurm = slurm.nodes().keys() & {node.name for node in nodes}
+    in_slurm = states.keys() & {node.name for node in nodes}
     command = ("squeue", "--all", "--noheader", f"--nodelist={','.join(sorted(in_slurm))}")
     jobs = slurm.run(*command, "--format=job %i of %u on %N").splitlines() if in_slurm else []
     return jobs or [step for steps in at_once(steps_left, list(nodes)) for step in steps]

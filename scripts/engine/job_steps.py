@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 import re
+import socket
 
 from . import ssh
 from .records import NodeRecord
 
+_SSH_PORT = 22
 # It reads no other command line, since that of a process stuck in the GPU driver can hang the reader.
 LIST = """cd /proc && for pid in [0-9]*; do
     read -r name <$pid/comm && [ "$name" = slurmstepd ] && cat $pid/cmdline
@@ -26,6 +28,16 @@ def on(node: NodeRecord) -> list[str]:
     if answer.returncode:
         raise Unknown(" ".join(answer.stderr.split()) or f"exit code {answer.returncode}")
     return parse(answer.stdout)
+
+
+def is_gone(node: NodeRecord, from_ssh: str) -> bool:
+    """A host that is overloaded, or whose sshd has stopped, still accepts or refuses a connection."""
+    try:
+        socket.create_connection((node.address, _SSH_PORT), timeout=10).close()
+    except OSError as failure:
+        return not isinstance(failure, ConnectionRefusedError)
+    # Another host has the address.
+    return "Host key verification failed" in from_ssh
 
 
 def parse(listing: str) -> list[str]:

@@ -92,8 +92,10 @@ def _update_slurm(
             starts_trial = node.on_trial and name not in were_on_trial
             if starts_trial and state.seen.down and not lifecycle.drain_reason(node, current.requires_pass):
                 updates["RESUME", ""].append(name)
+            elif reason == "" and state.seen.down:
+                # Unlike RESUME, UNDRAIN leaves a dead node down. It would keep the reason of the lifted hold.
+                updates["UNDRAIN", lifecycle.NOT_RESPONDING].append(name)
             elif reason is not None:
-                # Unlike RESUME, UNDRAIN leaves a dead node down.
                 updates["DRAIN" if reason else "UNDRAIN", reason].append(name)
     # Sorted, so that a controller that stops answering half-way has had the drains.
     for (new_state, reason), names in sorted(updates.items()):

@@ -81,6 +81,14 @@ def test_every_stage_of_the_table_has_its_place(review):
     assert review(*reversed(steps))[2]["stages"]["will"] == names
 
 
+def test_what_preflight_found_is_not_left_to_the_small_print(review):
+    messages = ["warning: Preflight: gpu-2 bills outside the state", "warning: a newer Pulumi is out"]
+    warnings = [{"severity": "warning", "message": message} for message in messages]
+    _, comment, said = review(node("create", "gpu-0"), diagnostics=warnings)
+    assert ["gpu-2 bills" in caution for caution in said["cautions"]] == [True]
+    assert "gpu-2 bills" in comment.partition("<sub>")[0]
+
+
 def test_hostile_names_stay_text_and_fit(review):
     steps = [node("delete", f"{HOSTILE * 9}{index}-0") for index in range(100)]
     steps += [node("create", f"g{index}-0", shape=HOSTILE, createVnicDetails=7) for index in range(100)]

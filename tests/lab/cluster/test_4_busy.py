@@ -13,10 +13,29 @@ def test_a_node_that_does_not_answer_slurm_is_not_empty(four_nodes):
     # As after SlurmdTimeout: Slurm forgets the job, whose processes run on.
     cluster.ssh("scontrol update NodeName=gpu-3 State=DOWN Reason='Not responding'")
     assert f"step {job}.batch on gpu-3" in cluster.up(code=1, nodeGroups=without(cluster, "gpu-3"))
+    assert cluster.ssh("sinfo -h -n gpu-3 -o %E") == "Not responding\n"
+    assert "oci-slurm replace gpu-3" in cluster.run("oci-slurm", "status", code=1)
     cluster.on("gpu-3", "sudo pgrep -x sleep && sudo systemctl start slurmd")
     # Slurm ends the forgotten steps when slurmd registers, unless their job has only just been cancelled.
     cluster.wait_until(lambda: not cluster.on("gpu-3", "sudo pgrep -x slurmstepd", code=None))
     cluster.ssh(f"scancel {job}")
+    cluster.up()
+
+
+@pytest.mark.long
+def test_a_node_whose_sshd_has_stopped_too_is_not_empty(four_nodes):
+    cluster, job = four_nodes, four_nodes.start_job("gpu-3")
+    daemons, wait = "slurmd ssh.service", "until [ -e /nfs/cluster/back ]; do sleep 1; done"
+    script = f"sleep 1; systemctl stop {daemons}; pkill sshd; {wait}; systemctl start {daemons}"
+    cluster.on("gpu-3", f"sudo systemd-run sh -c '{script}'; exit")
+    cluster.wait_until(lambda: not cluster.on("gpu-3", "echo in", code=None).startswith("in"))
+    cluster.ssh("scontrol update NodeName=gpu-3 State=DOWN Reason='Not responding'")
+    assert "whatever runs on gpu-3" in cluster.up(code=1, nodeGroups=without(cluster, "gpu-3"))
+    cluster.ssh("sudo touch /nfs/cluster/back")
+    cluster.wait_until(
+        lambda: cluster.on("gpu-3", "sudo pgrep -x slurmstepd || echo no", code=None) == "no\n"
+    )
+    cluster.ssh(f"scancel {job}; sudo rm /nfs/cluster/back")
     cluster.up()
 
 
@@ -30,14 +49,18 @@ def test_a_leavers_attached_job_ends_before_their_sessions_and_a_former_admins_s
     }
     cluster.up(users=users | new)
     cluster.login("gil", "gil", f"tmux new -d 'srun -J held -t 9 sh -c \"{wait}\"; sleep 600'")
-    cluster.login("hal", "hal", "tmux new -d 'sleep 600'")
+    cluster.login("hal", "hal", "tmux new -d 'srun -J waits -t 9 --begin=now+1hour true; sleep 600'")
     cluster.login("carol", "carol", f"tmux new -d '{wait}; sudo -n whoami >said 2>&1'")
     cluster.wait_until(lambda: cluster.ssh("squeue -h -t running -n held"), 60)
+    cluster.wait_until(lambda: cluster.ssh("squeue -h -n waits"), 60)
+    cluster.ssh("scancel --signal=STOP $(squeue -h -n held -o %i)")
+    cluster.wait_until(lambda: cluster.ssh("squeue -h -t stopped -n held"), 60)
 
     cluster.up(users=users | {"carol": users["carol"] | {"admin": False}})
     cluster.login("gil", "gil", "true", code=255)
     assert (has_session("gil"), has_session("hal")) == (True, False)
-    cluster.ssh("sudo touch /nfs/cluster/go")
+    assert cluster.ssh("squeue -h -n waits") == ""
+    cluster.ssh("scancel --signal=CONT $(squeue -h -n held -o %i); sudo touch /nfs/cluster/go")
     cluster.wait_until(lambda: not has_session("gil"), 60)
     assert cluster.ssh("sacct -aXnP --name=held -u gil -o State") == "COMPLETED\n"
     assert "password is required" in cluster.ssh("sudo cat ~carol/said; sudo rm /nfs/cluster/go")

@@ -1,6 +1,7 @@
 """A deploy in memory: the program's real payloads, through the real stages, lifecycles and gate."""
 
 import functools
+import io
 import json
 import subprocess
 from pathlib import Path
@@ -14,7 +15,7 @@ from oci_slurm.scripts import bundle, slurm
 from oci_slurm.scripts.commands import status
 from oci_slurm.scripts.contract import stages
 from oci_slurm.scripts.contract.encoding import versioned
-from oci_slurm.scripts.engine import detach, job, relay, run, ssh, timeline
+from oci_slurm.scripts.engine import detach, job, job_steps, relay, run, ssh, timeline
 from oci_slurm.scripts.features.healing import reporting
 from oci_slurm.scripts.features.monitoring import install
 from oci_slurm.scripts.features.monitoring import stages as monitoring_stages
@@ -53,7 +54,7 @@ class Deployed(Cluster):
 
     def __init__(self):
         super().__init__()
-        self.steps_left, self.facts = {}, {}
+        self.steps_left, self.facts, self.port_22 = {}, {}, TimeoutError()
         self.state, self.config, self.ran, self.failing, self.dead = (
             {},
             gpus() | {"drainTimeout": 0},
@@ -88,6 +89,11 @@ class Deployed(Cluster):
         if left.startswith("sudo:"):
             return SimpleNamespace(stdout="", stderr=left, returncode=1)
         return SimpleNamespace(stdout=left, stderr="", returncode=0)
+
+    def connect(self, *_, **__):
+        if self.port_22:
+            raise self.port_22
+        return io.BytesIO()
 
     def operate(self, stage, payload=None):
         self.ran, self.stage = [], stage
@@ -126,6 +132,7 @@ def cluster(volume, tmp_path, monkeypatch):
         (ssh, "run_job", fake.run_job),
         (ssh, "NODE_KEY", tmp_path / "node_key"),
         (ssh, "run", fake.ssh),
+        (job_steps, "socket", SimpleNamespace(create_connection=fake.connect)),
         (testing, "_host_checks", lambda nodes: fake.host_checks([node.name for node in nodes])),
         (testing, "VALIDATION_RUNS", volume / "validation"),
         (leftovers, "_PARTITIONS", volume / "partitions.conf"),

@@ -7,10 +7,11 @@ import time
 import pytest
 from in_memory import gpus
 
-from oci_slurm.cli.status import with_unfinished_change
+from oci_slurm.cli.status import lines, with_unfinished_change
 from oci_slurm.cli.timeline import last_deploy
 from oci_slurm.scripts.commands.status import status
 from oci_slurm.scripts.contract import stages
+from oci_slurm.scripts.contract.lifecycle import Owner
 from oci_slurm.scripts.contract.payloads import Maintenance
 from oci_slurm.scripts.contract.results import StageTime
 from oci_slurm.scripts.engine import detach, lifecycles, ssh, stored, timeline
@@ -169,6 +170,24 @@ def test_not_answering_is_not_empty_but_a_dead_node_can_leave(cluster, states, s
     cluster.hosts["gpu-3"].states, cluster.steps_left = states, {"gpu-3": steps_left}
     cluster.dead = {"gpu-3"} if is_dead else set()
     assert (cluster.up(**gpus(3)), "gpu-3" not in cluster.hosts) == ("" if leaves else "drain", leaves)
+
+
+@pytest.mark.parametrize("port_22", [ConnectionRefusedError(), None])
+def test_a_given_up_node_that_shows_life_but_admits_no_login_leaves_only_by_way_of_the_healer(
+    cluster, port_22
+):
+    cluster.hosts["gpu-3"].states, cluster.dead, cluster.port_22 = {"DOWN"}, {"gpu-3"}, port_22
+    assert cluster.up(**gpus(3)) == "drain"
+    assert cluster.hosts["gpu-3"].reason == "Not responding"
+    assert "oci-slurm replace gpu-3" in " ".join(lines(status()))
+    with lifecycles.editing() as current:
+        current.hold(["gpu-3"], Owner.HEALING, "retired")
+    assert (cluster.up(), "gpu-3" in cluster.hosts) == ("", False)
+
+
+def test_slurms_word_counts_for_a_node_that_answers_slurm_but_admits_no_login(cluster):
+    cluster.dead, cluster.port_22 = {"gpu-3"}, ConnectionRefusedError()
+    assert (cluster.up(**gpus(3)), "gpu-3" in cluster.hosts) == ("", False)
 
 
 @pytest.mark.parametrize(

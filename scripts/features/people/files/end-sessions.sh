@@ -5,9 +5,11 @@ PATH=/usr/local/bin:$PATH
 
 if pgrep --uid "$name" --exact 'srun|salloc' >/dev/null; then
     # The job may run on while the controller does not answer.
-    is_batch=$(squeue --all --noheader --user="$name" --states=running,suspended,configuring,completing \
-        --Format=BatchFlag:) || exit 1
-    ! grep --quiet --word-regexp 0 <<<"$is_batch" || exit 1
+    jobs=$(squeue --all --noheader --user="$name" --Format='BatchFlag: ,State:') || exit 1
+    ! grep '^0 ' <<<"$jobs" | grep --quiet --invert-match PENDING || exit 1
+    # Those that still wait withdraw their request, which would otherwise stay in the queue for ever.
+    pkill -TERM --uid "$name" --exact 'srun|salloc'
+    sleep 2
 fi
 pkill -KILL --uid "$name"
 exit 0
