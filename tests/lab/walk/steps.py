@@ -196,6 +196,7 @@ class Walk:
         if self.scratch_is_on(node):
             return self.an_edit()
         self.say(node)
+        began = self.cluster.ssh("date +%FT%T").strip()
         self.cluster.fault(node, "power-off")
         self.edit(self.random.choice([self.change_users, lambda: self.shrink(node)]))
         self.excuse_jobs_on(node)
@@ -211,6 +212,9 @@ class Walk:
             self.excuse_jobs_on(node)
             self.say("back")
             self.cluster.run("oci-slurm", "validate", node)
+        # A job that Slurm could not launch there may have left the node before the first look.
+        failed = f"sacct -a -X -D -n -o jobid -s NODE_FAIL -N {node} -S {began} -E now"
+        self.excused |= set(self.cluster.ssh(failed).split())
         return None
 
     def a_slurmd_stops(self):
