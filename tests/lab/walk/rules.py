@@ -31,12 +31,20 @@ def ledger(cluster, name):
     return [line.split() for line in cluster.ssh(f"cat {LEDGER}/{name}").splitlines()]
 
 
+def logs_of_nodes(cluster, complaints):
+    """A replay has other timing, so this may be the only evidence of a race."""
+    read = "sudo tail -n 200 /var/log/slurm/slurmd.log; sudo journalctl --no-pager -n 30 -u slurmd -u munge"
+    nodes = sorted(set(re.findall(r"^job \d+ on ([\w-]+):", complaints, re.MULTILINE)))
+    return "".join(f"\n{node}:\n{cluster.on(node, read, None)}" for node in nodes)
+
+
 def no_job_is_lost(cluster, excused):
     """A killed job shows as one that is gone, or that started again. Returns how many are done."""
     submitted = {job for (job,) in ledger(cluster, "submitted")}
     queue = dict(line.split(None, 1) for line in cluster.ssh("squeue -h -u alice -o '%i %T %r'").splitlines())
     done = {job for (job,) in ledger(cluster, "done")}
-    assert not cluster.ssh(f"cat {LEDGER}/broken"), cluster.ssh(f"cat {LEDGER}/broken")
+    broken = cluster.ssh(f"cat {LEDGER}/broken")
+    assert not broken, broken + logs_of_nodes(cluster, broken)
     assert not submitted - queue.keys() - done, f"jobs are gone: {sorted(submitted - queue.keys() - done)}"
     stuck = {job: why for job, why in queue.items() if re.search(r"(?i)held|BadConstraints|SUSPENDED", why)}
     assert not stuck, f"jobs will never run: {stuck}"
