@@ -66,6 +66,10 @@ class Deployed(Cluster):
     def update(self, name, state, reason=""):
         super(Cluster, self).update(name, state, reason)
 
+    def make_busy(self, *names):
+        for name in names:
+            self.hosts[name].states = {"ALLOCATED"}
+
     def up(self, stop_before=None, **edit):
         self.config, self.ran = self.config | edit, []
         wanted = stage_inputs(json.dumps(self.config), bundle.release())
