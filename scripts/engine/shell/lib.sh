@@ -106,6 +106,11 @@ service::is_current() {
     systemctl is-active --quiet "$1" && [[ -e $stamp && $(<"$stamp") == "$(cat /dev/null "${@:2}" | sha256sum)" ]]
 }
 
+# service::outdate UNIT: have the next service::converge restart it.
+service::outdate() {
+    rm -f "$LOCAL_STATE/started/$1"
+}
+
 # service::converge UNIT FILE...: have it running, restarted only if the files differ from those it started with.
 service::converge() {
     local -r unit=$1 stamp=$LOCAL_STATE/started/$1

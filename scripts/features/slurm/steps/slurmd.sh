@@ -42,5 +42,5 @@ NODE='RealMemory=$MEMORY$gres Feature=$GROUP State=DRAIN Reason="$UNTESTED"'
 ENV
 
 # A node that was deleted from Slurm registers again only when slurmd starts.
-scontrol show node "$HOST_NAME" >/dev/null 2>&1 || systemctl stop slurmd
+scontrol show node "$HOST_NAME" >/dev/null 2>&1 || service::outdate slurmd
 slurm::converge_slurmd
