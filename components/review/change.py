@@ -126,6 +126,10 @@ class State:
                     inputs.setdefault(resource.name.removesuffix(f"-{stage.name}"), {})[stage.name] = data
         return inputs
 
+    def is_from_first_release(self, cluster: str, stage: Stage[Any, Any]) -> bool:
+        inputs = self._inputs.get(cluster, {})
+        return stage.name in inputs and "version" not in inputs[stage.name]
+
     def payload(self, cluster: str, stage: Stage[Payload, Any]) -> Payload | None:
         inputs = self._inputs.get(cluster, {})
         with contextlib.suppress(Unreadable):

@@ -86,12 +86,7 @@ def hosts(change: Change) -> Hosts:
             affected.nodes["drained"] += [
                 change.label(f"{cluster}-{n}") for n in old_prints if n not in leaving
             ]
-        old_gate, new_gate = (
-            state.payload(cluster, stages.VALIDATION) for state in (change.before, change.after)
-        )
-        affected.retested += (
-            _retested(old_gate, new_gate) if old_gate and new_gate and new_gate.enabled else []
-        )
+        affected.retested += _retested(change, cluster)
         groups = [{*state.summaries[cluster].groups} for state in (change.before, change.after)]
         affected.dropped_groups += sorted(groups[0] - groups[1] - {"gpu"})
     for name, fate in fates.items():
@@ -129,9 +124,16 @@ def _leavers(change: Change, cluster: str) -> list[str]:
     return sorted(old.users.keys() - new.users.keys()) if old and new and not is_hidden else []
 
 
-def _retested(old: Validation, new: Validation) -> list[str]:
-    def tested_with(gate: Validation, group: str) -> object:
-        return gate.groups[group].gpus and (gate.groups[group].nccl_conf, gate.standard(group))
+def _retested(change: Change, cluster: str) -> list[str]:
+    old, new = (state.payload(cluster, stages.VALIDATION) for state in (change.before, change.after))
+    if not (old and new and new.enabled):
+        return []
+    # The first release's passes name no standard, and count for the first that they are given.
+    has_standard = not change.before.is_from_first_release(cluster, stages.VALIDATION)
+
+    def tested_with(gate: Validation, name: str) -> object:
+        group = gate.groups[name]
+        return group.gpus and (group.nccl_conf, has_standard and gate.standard(name))
 
     kept = [name for name in new.groups if name in old.groups]
     return [name for name in kept if not old.enabled or tested_with(old, name) != tested_with(new, name)]
