@@ -51,8 +51,6 @@ def show(login: Sequence[str], out: Path | None, port: int) -> None:
             raise server.NoAnswer(f"the bastion has not answered in {_SECONDS} s.") from None
         if done.returncode == SSH_FAILED:
             raise server.NoAnswer(f"no connection to the bastion {runbook.see(runbook.DEAD_BASTION)}")
-        if done.returncode == 2:
-            raise server.NoAnswer("the cluster runs an earlier release of oci-slurm. Run `pulumi up` first.")
         if done.returncode:
             raise server.NoAnswer(done.stderr.decode(errors="replace").strip().removeprefix("error: "))
         return done.stdout

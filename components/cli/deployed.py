@@ -8,8 +8,10 @@ from typing import Any
 
 from ..cloud.census import OWNER_TAGS
 from ..pulumi_cli import find_pulumi
+from ..scripts.contract import runbook
+from ..scripts.contract.encoding import VERSION
 from ..scripts.contract.hosts import roles_of
-from ..scripts.contract.stages import HOST_KEY
+from ..scripts.contract.stages import ACCESS, HOST_KEY
 from ..ssh import SshTarget
 
 BASTION = "bastion"
@@ -132,13 +134,28 @@ def nodes_in(resources: list[dict[str, Any]]) -> dict[str, str]:
 
 
 def bastion_in(resources: list[dict[str, Any]]) -> SshTarget:
-    for resource in resources:
-        if resource["type"] == "command:remote:Command" and resource["urn"].endswith(f"-{HOST_KEY}"):
-            outputs = revealed(resource["outputs"])
-            connection = outputs["connection"]
-            host_key = outputs["stdout"].strip().rpartition("\n")[2]
-            return SshTarget(connection["host"], connection["user"], host_key, connection.get("privateKey"))
-    raise NotDeployed("this stack has no bastion that Pulumi has reached yet. Run `pulumi up`.")
+    """Refuses one with another release's scripts, which would misread a request and act on other nodes."""
+    access = _stage(resources, ACCESS.name)
+    if access and json.loads(revealed(access["inputs"]["stdin"])).get("version") != VERSION:
+        raise NotDeployed(
+            "the cluster runs another release of oci-slurm than this command. Run `pulumi up` first, or use "
+            f"the release that deployed it. {runbook.see(runbook.UPGRADING)}"
+        )
+    return bastion_of_any_release(resources)
+
+
+def bastion_of_any_release(resources: list[dict[str, Any]]) -> SshTarget:
+    reached = _stage(resources, HOST_KEY)
+    if not reached:
+        raise NotDeployed("this stack has no bastion that Pulumi has reached yet. Run `pulumi up`.")
+    outputs = revealed(reached["outputs"])
+    connection, host_key = outputs["connection"], outputs["stdout"].strip().rpartition("\n")[2]
+    return SshTarget(connection["host"], connection["user"], host_key, connection.get("privateKey"))
+
+
+def _stage(resources: list[dict[str, Any]], name: str) -> dict[str, Any] | None:
+    commands = (each for each in resources if each["type"] == "command:remote:Command")
+    return next((each for each in commands if each["urn"].endswith(f"-{name}")), None)
 
 
 def revealed(value: Any) -> Any:

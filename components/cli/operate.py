@@ -14,7 +14,7 @@ from ..scripts.contract.payloads import Maintenance
 from ..scripts.contract.results import StageTime
 from ..ssh import SSH_FAILED
 from . import timeline
-from .deployed import bastion_in, cluster_resources, find_bastion, nodes_in
+from .deployed import bastion_in, bastion_of_any_release, cluster_resources, find_bastion, nodes_in
 from .remote import Cluster, Stack, fetch, run_stage, save
 
 
@@ -24,7 +24,7 @@ def ssh(
     cluster: Cluster = None,
 ) -> None:
     """Log in to the bastion as the admin, or run a command there."""
-    with find_bastion(stack, cluster).ssh() as login:
+    with bastion_of_any_release(cluster_resources(stack, cluster)).ssh() as login:
         code = subprocess.call([*login, *(command or [])])
     if code == SSH_FAILED:
         entry = runbook.see(runbook.DEAD_BASTION)
@@ -73,4 +73,5 @@ def support_bundle(
     ),
 ) -> None:
     """Fetch logs and states as one archive, with the cluster's secrets removed."""
-    save(output, fetch(find_bastion(stack, cluster), "support-bundle", "--", *(nodes or [])))
+    bastion = bastion_of_any_release(cluster_resources(stack, cluster))
+    save(output, fetch(bastion, "support-bundle", "--", *(nodes or [])))

@@ -55,10 +55,7 @@ def usage(
         raise typer.BadParameter("give --json or --csv, not both")
     resources = cluster_resources(stack, cluster)
     tell_bastion_of_nodes(resources)
-    answer = json.loads(fetch(bastion_in(resources), "usage", start, end))
-    if "gpuHours" not in answer:
-        raise NotDeployed("the cluster runs an earlier release of oci-slurm. Run `pulumi up` first.")
-    used = decode(Usage, answer)
+    used = decode(Usage, json.loads(fetch(bastion_in(resources), "usage", start, end)))
     if used.until < start:
         raise typer.BadParameter(f"it is only {used.until} on the bastion", param_hint="--since")
     if as_csv:

@@ -10,6 +10,7 @@ FULL_DISK = "a-disk-is-full"
 DEAD_BASTION = "the-bastion-is-dead"
 BAD_STATE = "the-state-is-locked-or-lost"
 BILL = "the-bill-is-too-high"
+UPGRADING = "upgrading"
 
 
 def see(entry: str) -> str:

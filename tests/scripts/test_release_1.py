@@ -7,13 +7,17 @@ from pathlib import Path
 
 import pytest
 from in_memory import Host
+from typer.testing import CliRunner
 
 from oci_slurm import GpuCluster
+from oci_slurm.cli import deployed
 from oci_slurm.cli.deployed import nodes_in
+from oci_slurm.cli.main import app
 from oci_slurm.config import load_config
 from oci_slurm.config.stackfile import read_stack_file
 from oci_slurm.review.access import logins
-from oci_slurm.review.change import Resource, State
+from oci_slurm.review.change import Change, Resource, State
+from oci_slurm.review.hosts import hosts
 from oci_slurm.scripts import gate, slurm
 from oci_slurm.scripts.contract import stages
 from oci_slurm.scripts.contract.encoding import decode, versioned
@@ -86,6 +90,27 @@ def test_the_commands_and_review_read_the_state():
     assert len(state.payload("cluster", stages.DRAIN).nodes) == len(state.nodes) == 3
     (validation,) = (r for r in RESOURCES if r["urn"].endswith("Command::cluster-nccl-validation"))
     assert read_result(stages.VALIDATION.result, validation["outputs"]["stdout"]).bandwidth["gpu"].nodes == 3
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *("validate gpu-0", "reboot gpu-0", "replace gpu-0", "patch gpu-0", "patch --bastion"),
+        *("status", "usage", "report", "dashboard"),
+    ],
+)
+def test_no_command_asks_that_releases_scripts_what_they_would_misread(line, monkeypatch):
+    monkeypatch.setattr(deployed, "stack_resources", lambda _: RESOURCES)
+    with pytest.raises(deployed.NotDeployed, match=r"another release.*runbook.md#upgrading"):
+        CliRunner().invoke(app, line.split(), catch_exceptions=False)
+
+
+def test_review_does_not_say_that_the_upgrade_tests_nodes_again(today):
+    before = State({r["urn"]: Resource(r["urn"], r["type"], r.get("inputs", {})) for r in RESOURCES})
+    after = State({r.urn: Resource(r.urn, r.type, r.inputs) for r in today[0].resources})
+    old, new = (state.payload("cluster", stages.VALIDATION) for state in (before, after))
+    assert old.standard("gpu") != new.standard("gpu")
+    assert hosts(Change("lab", before, after)).retested == []
 
 
 @pytest.mark.parametrize("stage", KEPT, ids=lambda stage: stage.name)

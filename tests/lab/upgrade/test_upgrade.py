@@ -50,13 +50,26 @@ def upgrade(released):
     queued = alice(cluster, "sbatch --parsable --gres=gpu:1 -t 5 -o queued.out --wrap 'srun hostname'")
     cluster.wait_until(lambda: "RUNNING" in cluster.ssh(f"sacct -n -j {running}.0 -o State"))
     before = snapshot(cluster)
+    # This only points the lab at today's program and stack file.
+    cluster.up("--help")
+    refused = cluster.run("oci-slurm", "validate", "gpu-1", code=1)
+    review = cluster.run(
+        "sh", "-c", "pulumi preview --parallel 5000 --json --show-sames | oci-slurm review -"
+    )
     # Killed before the lifecycles exist, while they are first stored, and between two stages on the nodes.
     halfway = []
     for stage in ("controller", "policy", "storage"):
         kill_in(cluster, stage)
         status = json.loads(cluster.run("oci-slurm", "status", "--json", code=None))
         halfway.append({name: node["reason"] for name, node in status["nodes"].items()})
-    return SimpleNamespace(before=before, jobs=(running, queued), halfway=halfway, printed=cluster.up())
+    return SimpleNamespace(
+        before=before,
+        jobs=(running, queued),
+        refused=refused,
+        review=review,
+        halfway=halfway,
+        printed=cluster.up(),
+    )
 
 
 def kill_in(cluster, stage):
@@ -69,6 +82,11 @@ def kill_in(cluster, stage):
             cluster.ssh(watch)
         finally:
             cluster.kill(killed)
+
+
+def test_beforehand_commands_refuse_and_the_review_shows_nothing_disrupted(upgrade):
+    assert "another release" in upgrade.refused
+    assert "Stages that will run" in upgrade.review and "Disrupts" not in upgrade.review
 
 
 def test_an_upgrade_that_is_killed_half_way_leaves_every_node_as_it_was(upgrade):
