@@ -3,7 +3,7 @@
 import pytest
 
 SCONTROL_FAILS_ONCE = """#!/bin/sh
-[ -n "$UNTESTED" ] && [ "$1 $2" = "show node" ] && rm "$0" && exit 1
+[ -n "$UNTESTED" ] && [ "$1 $2" = "show node" ] && mkdir /run/scontrol-failed && exit 1
 PATH=/usr/local/bin:/usr/bin exec scontrol "$@"
 """
 
@@ -146,7 +146,7 @@ def test_no_step_fails_while_slurms_daemons_restart_for_a_new_setting(cluster):
     # The step that looks whether the node is registered finds the controller away for a moment.
     cluster.ssh("ssh gpu-0 sudo install /dev/stdin /usr/local/sbin/scontrol", stdin=SCONTROL_FAILS_ONCE)
     cluster.up()
-    cluster.on("gpu-0", "test ! -e /usr/local/sbin/scontrol")
+    cluster.on("gpu-0", "sudo rm /usr/local/sbin/scontrol; sudo rmdir /run/scontrol-failed")
     done = int(cluster.ssh("wc -l <steps.done"))
     cluster.wait_until(lambda: int(cluster.ssh("wc -l <steps.done")) > done)
     assert "failed" not in (said := cluster.ssh("cat steps.err")), said
