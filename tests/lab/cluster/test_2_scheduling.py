@@ -1,6 +1,7 @@
 """What Slurm gives a job. tests/lab/slurm repeats these on the release that real clusters build."""
 
 import re
+import time
 
 # The simulated BM.GPU4.8 has two sockets, each with 64 CPUs and four GPUs.
 CPUS_PER_SOCKET, GPUS_PER_SOCKET = 64, 4
@@ -50,3 +51,20 @@ def test_rank_0_is_on_the_first_node_of_the_list(cluster):
         cluster.ssh(f"srun -Q -N2 --ntasks-per-node=2 bash -c '{look}'").splitlines()
     ).split()
     assert node == first
+
+
+def test_a_job_that_is_requeued_to_the_node_that_crashed_under_it_runs_again(cluster):
+    work = 'srun --container-name=pytorch true && { [ -n "$SLURM_RESTART_COUNT" ] || exec sleep 600; }'
+    job = cluster.ssh(f"sbatch --parsable -N2 -w gpu-[0-1] -o requeued.out --wrap '{work}'").strip()
+    cluster.wait_until(lambda: "COMPLETED" in cluster.ssh(f"sacct -n -j {job}.0 -o State"), 60)
+    cluster.on("gpu-0", "sync")
+    cluster.fault("gpu-0", "power-off")
+    cluster.ssh("scontrol update NodeName=gpu-0 State=DOWN Reason='Not responding'")
+    cluster.wait_until(lambda: cluster.job_state(job) == "PENDING", 60)
+    # A real node takes minutes to boot, so the controller's order to end the job never reaches it.
+    time.sleep(30)
+    cluster.fault("gpu-0", "none")
+    cluster.wait_until_idle()
+    cluster.ssh(f"scontrol update JobId={job} StartTime=now")
+    cluster.wait_until(lambda: cluster.job_state(job) in ("COMPLETED", "FAILED"), 90)
+    assert cluster.job_state(job) == "COMPLETED", cluster.ssh("cat requeued.out")

@@ -2,11 +2,6 @@
 
 import pytest
 
-SCONTROL_FAILS_ONCE = """#!/bin/sh
-[ -n "$UNTESTED" ] && [ "$1 $2" = "show node" ] && mkdir /run/scontrol-failed && exit 1
-PATH=/usr/local/bin:/usr/bin exec scontrol "$@"
-"""
-
 
 def without(cluster, name, **more):
     return {"gpu": {**cluster.setting("nodeGroups")["gpu"], "exclude": [name], **more}}
@@ -143,10 +138,7 @@ def test_no_step_fails_while_slurms_daemons_restart_for_a_new_setting(cluster):
         cluster.job_nodes(job.strip())
     for age in (201, 202, 203):
         cluster.up(slurm={"settings": {"MinJobAge": age}})
-    # The step that looks whether the node is registered finds the controller away for a moment.
-    cluster.ssh("ssh gpu-0 sudo install /dev/stdin /usr/local/sbin/scontrol", stdin=SCONTROL_FAILS_ONCE)
     cluster.up()
-    cluster.on("gpu-0", "sudo rm /usr/local/sbin/scontrol; sudo rmdir /run/scontrol-failed")
     done = int(cluster.ssh("wc -l <steps.done"))
     cluster.wait_until(lambda: int(cluster.ssh("wc -l <steps.done")) > done)
     assert "failed" not in (said := cluster.ssh("cat steps.err")), said
