@@ -16,8 +16,8 @@ if ! cmp --silent "$FILES/logind.conf" /etc/systemd/logind.conf.d/oci-slurm.conf
     systemctl try-restart systemd-logind
 fi
 file::put /etc/security/limits.d/90-oci-slurm.conf <"$FILES/limits.conf"
-# After a crash slurmd would still know its last jobs. If one is requeued to this node, slurmd would then skip its
-# Prolog and its namespace, and the job would fail at once. So the file goes at each boot, when no job can be running.
+# After a crash slurmd would still know its last jobs. If one is requeued to this node, Slurm 24.11 then skips its
+# Prolog and its namespace, and the job fails at once. So the file goes at each boot, when no job can be running.
 file::put /etc/tmpfiles.d/oci-slurm-slurmd.conf <<<'r! /var/lib/slurm/slurmd/cred_state'
 
 # Slurm starts no step of a job that has no namespace. Jobs from before each had its own get the host's, through
