@@ -12,6 +12,13 @@ fail() {
     exit 1
 }
 
+step() {
+    local said
+    said=$(srun true 2>&1) || grep -qsx "$SLURM_JOB_ID" $ledger/without-slurmd || fail "srun failed at $(date +%T): $said"
+}
+
+# slurmd writes a job to its disk when a step starts, and so still knows of it after a crash.
+step
 for ((line = 1; line <= $1; line++)); do
     for folder in "${folders[@]}"; do
         echo "$line" >>"$folder/$file" || fail "cannot write to $folder"
@@ -19,7 +26,7 @@ for ((line = 1; line <= $1; line++)); do
     sleep 1
 done
 # A new step needs the controller, at the address and with the plugins that this job started with.
-said=$(srun true 2>&1) || grep -qsx "$SLURM_JOB_ID" $ledger/without-slurmd || fail "srun failed at $(date +%T): $said"
+step
 for folder in "${folders[@]}"; do
     [[ $(<"$folder/$file") == "$(seq "$1")" ]] || fail "lines are missing in $folder"
     [[ -e $folder/heirloom ]] || fail "$folder/heirloom is missing"

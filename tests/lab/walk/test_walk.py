@@ -7,6 +7,8 @@ from lab.cluster.conftest import new_cluster
 from lab.walk import rules
 from lab.walk.steps import BURST, GPU, Walk
 
+from oci_slurm.config.systems import DEFAULT_SLURM
+
 pytestmark = pytest.mark.lab
 SEED, STEPS = map(int, os.environ.get("OCI_SLURM_WALK", "0:3").split(":"))
 
@@ -23,7 +25,7 @@ def test_no_step_loses_a_job_or_a_file_or_closes_the_cluster():
             osUpdates={"enabled": False},
             software={"basics": False, "modules": False, "conda": {"enabled": False}, "apptainer": False},
             # So that Slurm gives up on a dead node within a step.
-            slurm={"settings": {"SlurmdTimeout": 45}},
+            slurm={"settings": {"SlurmdTimeout": 45}} | ({"version": DEFAULT_SLURM} if SEED % 2 else {}),
             # An srun that starts just as a move of scratch suspends its job tries again after two minutes.
             validation={"timeLimit": "60s", "queueWait": "3m"},
             bootTimeout="90s",
