@@ -150,6 +150,10 @@ class Cluster:
     def fault(self, node, kind):
         self.cli("lab", "fault", node, kind)
 
+    def give_up(self, node):
+        """As after SlurmdTimeout. Slurm takes in a node's last answer up to a second late, and ends DOWN."""
+        self.ssh(f"sleep 3; scontrol update NodeName={node} State=DOWN Reason='Not responding'")
+
     def validate(self, code=0):
         return self.run("oci-slurm", "validate", code=code)
 

@@ -59,7 +59,7 @@ def test_a_job_that_is_requeued_to_the_node_that_crashed_under_it_runs_again(clu
     cluster.wait_until(lambda: "COMPLETED" in cluster.ssh(f"sacct -n -j {job}.0 -o State"), 60)
     cluster.on("gpu-0", "sync")
     cluster.fault("gpu-0", "power-off")
-    cluster.ssh("scontrol update NodeName=gpu-0 State=DOWN Reason='Not responding'")
+    cluster.give_up("gpu-0")
     cluster.wait_until(lambda: cluster.job_state(job) == "PENDING", 60)
     # A real node takes minutes to boot, so the controller's order to end the job never reaches it.
     time.sleep(30)

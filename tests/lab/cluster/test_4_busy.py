@@ -10,8 +10,8 @@ def without(cluster, name, **more):
 def test_a_node_that_does_not_answer_slurm_is_not_empty(four_nodes):
     cluster, job = four_nodes, four_nodes.start_job("gpu-3")
     cluster.on("gpu-3", "sudo systemctl stop slurmd")
-    # As after SlurmdTimeout: Slurm forgets the job, whose processes run on.
-    cluster.ssh("scontrol update NodeName=gpu-3 State=DOWN Reason='Not responding'")
+    # Slurm forgets the job, whose processes run on.
+    cluster.give_up("gpu-3")
     assert f"step {job}.batch on gpu-3" in cluster.up(code=1, nodeGroups=without(cluster, "gpu-3"))
     assert cluster.ssh("sinfo -h -n gpu-3 -o %E") == "Not responding\n"
     assert "oci-slurm replace gpu-3" in cluster.run("oci-slurm", "status", code=1)
@@ -29,7 +29,7 @@ def test_a_node_whose_sshd_has_stopped_too_is_not_empty(four_nodes):
     script = f"sleep 1; systemctl stop {daemons}; pkill sshd; {wait}; systemctl start {daemons}"
     cluster.on("gpu-3", f"sudo systemd-run sh -c '{script}'; exit")
     cluster.wait_until(lambda: not cluster.on("gpu-3", "echo in", code=None).startswith("in"))
-    cluster.ssh("scontrol update NodeName=gpu-3 State=DOWN Reason='Not responding'")
+    cluster.give_up("gpu-3")
     assert "whatever runs on gpu-3" in cluster.up(code=1, nodeGroups=without(cluster, "gpu-3"))
     cluster.ssh("sudo touch /nfs/cluster/back")
     cluster.wait_until(

@@ -244,7 +244,7 @@ class Walk:
         self.put_first(job)
         cluster.wait_until(lambda: cluster.ssh("ls began", code=None) == "began\n")
         cluster.ssh(f"ssh {node} sudo systemctl stop slurmd")
-        cluster.ssh(f"scontrol update NodeName={node} State=DOWN Reason='Not responding'")
+        cluster.give_up(node)
         self.edit(lambda: self.shrink(node))
         assert f"step {job}.batch on {node}" in cluster.up(code=1, drainTimeout="10s")
         cluster.ssh(
