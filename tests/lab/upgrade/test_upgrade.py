@@ -52,7 +52,7 @@ def upgrade(released):
     before = snapshot(cluster)
     # This only points the lab at today's program and stack file.
     cluster.up("--help")
-    refused = cluster.run("oci-slurm", "validate", "gpu-1", code=1)
+    refused = cluster.run("oci-slurm", "validate", "gpu-1", code=2)
     review = cluster.run(
         "sh", "-c", "pulumi preview --parallel 5000 --json --show-sames | oci-slurm review -"
     )
