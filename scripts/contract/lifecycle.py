@@ -52,6 +52,8 @@ REMOVED = f"{Owner.REMOVAL.prefix}removed"
 TERMINATED = "terminated"
 """The detail of the hold on a node that `oci-slurm terminate` has ended."""
 NOT_RESPONDING = "Not responding"
+KILL_FAILED = "Kill task failed"
+"""Slurm's drain when a job outlasts SIGKILL. It replaces whatever reason the node had."""
 _MUST_STAY_EMPTY = (
     Owner.REMOVAL,
     Owner.AUTOPILOT,
@@ -64,7 +66,7 @@ _MUST_STAY_EMPTY = (
 )
 # Slurm's own notes on a node that went away. It drops them when slurmd registers again.
 _OUTAGES = (NOT_RESPONDING, "Node unexpectedly rebooted")
-_OUR_REASONS = (UNTESTED, *(owner.prefix for owner in Owner if owner.prefix))
+_OUR_REASONS = (UNTESTED, KILL_FAILED, *(owner.prefix for owner in Owner if owner.prefix))
 _REASON_LIMIT = 200
 _PASSES_KEPT = 4
 _PENDING_SECONDS = 2 * 3600
@@ -124,7 +126,7 @@ class Seen(NamedTuple):
 
     @property
     def by_admin(self) -> bool:
-        """Slurm's own drains, such as "Kill task failed", count too: only a person can judge those."""
+        """Slurm's other drains, such as "Low RealMemory", count too: only a person can judge those."""
         is_put_down = self.down and self.reason != "" and not self.reason.startswith(_OUTAGES)
         return (self.drained or is_put_down) and not self.reason.startswith(_OUR_REASONS)
 
@@ -165,6 +167,8 @@ def observed(node: Lifecycle, seen: Seen, requires_pass: bool, now: float) -> Li
     """Takes in what admins and the node's own health check have done in Slurm."""
     if seen.by_admin:
         return hold(node, Owner.ADMIN, seen.reason, now)
+    if seen.drained and seen.reason.startswith(KILL_FAILED):
+        return hold(node, Owner.HEALTH, KILL_FAILED, now)
     # A node that was set up again has registered afresh, and Slurm has forgotten the admin's drain.
     if not seen.reason.startswith(UNTESTED):
         node = lift(node, Owner.ADMIN)

@@ -170,7 +170,7 @@ class Cluster:
 
     def drained(self):
         lines = self.ssh("sinfo -R --Node --noheader --format='%N %200E'").splitlines()
-        return dict(line.split(None, 1) for line in lines)
+        return dict(line.strip().split(None, 1) for line in lines)
 
     def lives(self, *nodes):
         """Changes if a node is replaced, reimaged or rebooted."""

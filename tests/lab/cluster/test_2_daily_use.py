@@ -53,6 +53,30 @@ def test_an_interactive_shell_survives_logout_in_tmux_and_can_be_attached(cluste
     cluster.wait_until(lambda: re.search(r"\d+\.0", cluster.ssh(steps)), seconds=60)
     step = re.search(r"\d+\.0", cluster.ssh(steps))[0]
     assert "gpu-" in cluster.ssh(f"sattach --layout {step}")
+    # The shell ignores SIGTERM, and Slurm 24.11 can then take ten minutes to end the job.
+    cluster.ssh(f"scancel --signal=KILL {step}")
+
+
+def test_a_node_where_a_kill_failed_returns_once_the_process_has_ended_unless_an_admin_holds_it(cluster):
+    def check():
+        host = "sudo oci-slurm-host"
+        cluster.ssh(f"{host} reconcile; pdsh -w gpu-[0-1] {host} health --slurm --wait 0; {host} reconcile")
+        return cluster.drained()
+
+    cluster.ssh("scontrol update NodeName=gpu-0 State=DRAIN Reason='loose cable'")
+    check()
+    # No signal ends a write to a frozen disk.
+    cluster.on("gpu-1", "sudo fsfreeze --freeze /mnt/localdisk")
+    try:
+        cluster.on("gpu-1", "sudo systemd-run --quiet timeout --signal=KILL 1 touch /mnt/localdisk/stuck")
+        # As slurmstepd does after UnkillableStepTimeout.
+        cluster.ssh("sleep 2; scontrol update NodeName=gpu-[0-1] State=DRAIN Reason='Kill task failed'")
+        assert "health: Kill task failed: touch (pid" in check()["gpu-1"]
+    finally:
+        cluster.on("gpu-1", "sudo fsfreeze --unfreeze /mnt/localdisk; sudo rm -f /mnt/localdisk/stuck")
+    assert check() == {"gpu-0": "loose cable"}
+    cluster.ssh("scontrol update NodeName=gpu-0 State=RESUME")
+    assert check() == {}
 
 
 def test_a_job_gets_slurmds_locked_memory_and_not_the_submitters(cluster):

@@ -48,8 +48,15 @@ class World:
         self.edit(may_die=False)
 
     def admin_drains(self):
-        self.admins_reason = self.random.choice(["loose cable", "Kill task failed"])
+        self.admins_reason = self.random.choice(["loose cable", "Low RealMemory"])
         self.seen = Seen(True, self.seen.down, self.admins_reason)
+
+    def slurm_cannot_kill_a_job(self):
+        """It has tried for ten minutes."""
+        self.a_minute_passes()
+        self.seen = Seen(True, self.seen.down, "Kill task failed")
+        self.a_minute_passes()
+        assert self.seen.drained and Owner.HEALTH in self.node.holds
 
     def admin_sets_it_down(self):
         self.admins_reason = "bad memory"

@@ -30,7 +30,7 @@ DRAIN = [("State=DRAIN", f"Reason={REASON}")]
         ("DOWN", "waiting for a cable", BAD, []),
         *(
             ("IDLE+DRAIN", reason, findings, [])
-            for reason in (UNTESTED, "oci-slurm nccl: slow", "maintenance")
+            for reason in (UNTESTED, "oci-slurm nccl: slow", "maintenance", "Kill task failed")
             for findings in (GOOD, BAD)
         ),
     ],
@@ -68,3 +68,28 @@ def test_a_prolog_error_stays_where_it_may_be_the_sites(monkeypatch):
     }
     monkeypatch.setattr(slurm, "run", lambda *command, **_: answers[command])
     assert drain.report("gpu-0", GOOD, needs_test=False) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("state", "threads", "pending", "is_stuck"),
+    [
+        ("D (disk sleep)", 1, 0x4100, True),
+        ("Z (zombie)", 3, 0x100, True),
+        ("Z (zombie)", 1, 0x100, False),
+        ("D (disk sleep)", 1, 0x4000, False),
+    ],
+)
+def test_a_failed_kill_holds_the_node_while_a_killed_process_is_left(
+    monkeypatch, tmp_path, state, threads, pending, is_stuck
+):
+    (tmp_path / "proc/42").mkdir(parents=True)
+    status = f"Name:\tpython\nState:\t{state}\nThreads:\t{threads}\nShdPnd:\t{pending:016x}\n"
+    (tmp_path / "proc/42/status").write_text(status)
+    monkeypatch.setenv("OCI_SLURM_HOST_ROOT", str(tmp_path))
+    held, updates = "oci-slurm health: Kill task failed", []
+    shown = f"NodeName=gpu-0\n State=IDLE+DRAIN\n Reason={held}"
+    monkeypatch.setattr(slurm, "run", lambda *command, **_: shown)
+    monkeypatch.setattr(slurm, "update", lambda *update: updates.append(update))
+    drain.report("gpu-0", GOOD, needs_test=False)
+    reason = f"{held}: python (pid 42) has been killed and has not ended" if is_stuck else RECOVERED
+    assert updates == [(["gpu-0"], "DRAIN", reason)]
