@@ -68,7 +68,7 @@ def test_a_node_where_a_kill_failed_returns_once_the_process_has_ended_unless_an
     # No signal ends a write to a frozen disk.
     cluster.on("gpu-1", "sudo fsfreeze --freeze /mnt/localdisk")
     try:
-        cluster.on("gpu-1", "sudo systemd-run --quiet timeout --signal=KILL 1 touch /mnt/localdisk/stuck")
+        cluster.on("gpu-1", "sudo systemd-run --quiet timeout --foreground 1 touch /mnt/localdisk/stuck")
         # As slurmstepd does after UnkillableStepTimeout.
         cluster.ssh("sleep 2; scontrol update NodeName=gpu-[0-1] State=DRAIN Reason='Kill task failed'")
         assert "health: Kill task failed: touch (pid" in check()["gpu-1"]

@@ -71,25 +71,26 @@ def test_a_prolog_error_stays_where_it_may_be_the_sites(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("state", "threads", "pending", "is_stuck"),
+    ("state", "flags", "threads", "pending", "is_stuck"),
     [
-        ("D (disk sleep)", 1, 0x4100, True),
-        ("Z (zombie)", 3, 0x100, True),
-        ("Z (zombie)", 1, 0x100, False),
-        ("D (disk sleep)", 1, 0x4000, False),
+        pytest.param("D", 0x400000, 1, 0x100, True, id="in a write"),
+        pytest.param("D", 0x40040C, 1, 0, True, id="in its exit"),
+        pytest.param("Z", 0x40040C, 3, 0, True, id="in another thread"),
+        pytest.param("Z", 0x40040C, 1, 0, False, id="ended"),
+        pytest.param("D", 0x400000, 1, 0, False, id="not killed"),
     ],
 )
 def test_a_failed_kill_holds_the_node_while_a_killed_process_is_left(
-    monkeypatch, tmp_path, state, threads, pending, is_stuck
+    monkeypatch, tmp_path, state, flags, threads, pending, is_stuck
 ):
     (tmp_path / "proc/42").mkdir(parents=True)
-    status = f"Name:\tpython\nState:\t{state}\nThreads:\t{threads}\nShdPnd:\t{pending:016x}\n"
-    (tmp_path / "proc/42/status").write_text(status)
+    stat = f"42 (a) b) {state} 1 42 42 0 -1 {flags} {'0 ' * 10}{threads} {'0 ' * 10}{pending} 0 0 0\n"
+    (tmp_path / "proc/42/stat").write_text(stat)
     monkeypatch.setenv("OCI_SLURM_HOST_ROOT", str(tmp_path))
     held, updates = "oci-slurm health: Kill task failed", []
     shown = f"NodeName=gpu-0\n State=IDLE+DRAIN\n Reason={held}"
     monkeypatch.setattr(slurm, "run", lambda *command, **_: shown)
     monkeypatch.setattr(slurm, "update", lambda *update: updates.append(update))
     drain.report("gpu-0", GOOD, needs_test=False)
-    reason = f"{held}: python (pid 42) has been killed and has not ended" if is_stuck else RECOVERED
+    reason = f"{held}: a) b (pid 42) has been killed and has not ended" if is_stuck else RECOVERED
     assert updates == [(["gpu-0"], "DRAIN", reason)]
