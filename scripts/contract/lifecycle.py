@@ -4,6 +4,7 @@ Each function returns the node's lifecycle after one event. engine/lifecycles.py
 Slurm follow `drain_reason`.
 """
 
+import re
 from dataclasses import dataclass, field, replace
 from enum import Enum
 from typing import NamedTuple, Optional
@@ -66,7 +67,7 @@ _MUST_STAY_EMPTY = (
 )
 # Slurm's own notes on a node that went away. It drops them when slurmd registers again.
 _OUTAGES = (NOT_RESPONDING, "Node unexpectedly rebooted")
-_OUR_REASONS = (UNTESTED, KILL_FAILED, *(owner.prefix for owner in Owner if owner.prefix))
+_OUR_REASONS = (UNTESTED, *(owner.prefix for owner in Owner if owner.prefix))
 _REASON_LIMIT = 200
 _PASSES_KEPT = 4
 _PENDING_SECONDS = 2 * 3600
@@ -112,6 +113,10 @@ class Lifecycle:
         return self.conditions in self.passes
 
     @property
+    def has_failed_kill(self) -> bool:
+        return Owner.HEALTH in self.holds and KILL_FAILED in self.holds[Owner.HEALTH].detail
+
+    @property
     def must_stay_empty(self) -> bool:
         """A job that started now would be killed, so not even an admin's resume may let one in."""
         return any(owner in self.holds for owner in _MUST_STAY_EMPTY)
@@ -125,14 +130,25 @@ class Seen(NamedTuple):
     reason: str
 
     @property
+    def by_failed_kill(self) -> bool:
+        """In Slurm's own words, to which it may add a job and notes. An admin's may begin the same."""
+        return self.drained and bool(re.fullmatch(rf"{KILL_FAILED}( \(JobId=[^)]*\))?( : .*)?", self.reason))
+
+    @property
     def by_admin(self) -> bool:
         """Slurm's other drains, such as "Low RealMemory", count too: only a person can judge those."""
         is_put_down = self.down and self.reason != "" and not self.reason.startswith(_OUTAGES)
-        return (self.drained or is_put_down) and not self.reason.startswith(_OUR_REASONS)
+        is_ours = self.reason.startswith(_OUR_REASONS) or self.by_failed_kill
+        return (self.drained or is_put_down) and not is_ours
 
 
 def as_reason(owner: Owner, detail: str) -> str:
     return " ".join(f"{owner.prefix}{detail}".split())[:_REASON_LIMIT].rstrip()
+
+
+def failed_kill(unkillable: list[str]) -> list[str]:
+    """What keeps a node out after a failed kill, in the form of a failed health check."""
+    return [f"{KILL_FAILED}: {process} has been killed and has not ended" for process in unkillable[:1]]
 
 
 def drain_reason(node: Lifecycle, requires_pass: bool) -> str:
@@ -167,7 +183,7 @@ def observed(node: Lifecycle, seen: Seen, requires_pass: bool, now: float) -> Li
     """Takes in what admins and the node's own health check have done in Slurm."""
     if seen.by_admin:
         return hold(node, Owner.ADMIN, seen.reason, now)
-    if seen.drained and seen.reason.startswith(KILL_FAILED):
+    if seen.by_failed_kill:
         return hold(node, Owner.HEALTH, KILL_FAILED, now)
     # A node that was set up again has registered afresh, and Slurm has forgotten the admin's drain.
     if not seen.reason.startswith(UNTESTED):

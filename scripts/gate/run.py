@@ -155,11 +155,14 @@ class _Run:
         if mended := [name for name in names if reports.get(name, {}).get("needsTest")]:
             with lifecycles.editing() as current:
                 current.apply(mended, lifecycle.repaired)
+        kill_failed = {name for name, node in lifecycles.read().nodes.items() if node.has_failed_kill}
         for name in names:
             findings = reports.get(name, {}).get("findings") or [
                 {"check": "host", "status": "fail", "detail": "the checks gave no result"}
             ]
             failures = [f"{f['check']}: {f['detail']}" for f in findings if f["status"] not in ("ok", "warn")]
+            if name in kill_failed:
+                failures = [*lifecycle.failed_kill(reports.get(name, {}).get("unkillable", [])), *failures]
             if failures:
                 self._outcomes[name] = Outcome("bad", f"Failed host check {'; '.join(failures)}")
                 self._unhealthy.append(name)

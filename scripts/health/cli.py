@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from .. import slurm
-from . import drain, faults, history, node, survey
+from . import drain, faults, history, node, processes, survey
 from .findings import Finding, failures
 
 _SYSTEM_PATH = ("/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin")
@@ -54,7 +54,8 @@ def main(argv: list[str]) -> int:
                     past.needs_test = False
     if options.json:
         documents = [each.document() for each in findings]
-        print(json.dumps({"findings": documents, "facts": result.facts, "needsTest": needs_test}))
+        for_gate = {"unkillable": processes.unkillable()} if options.before_test else {}
+        print(json.dumps({"findings": documents, "facts": result.facts, "needsTest": needs_test, **for_gate}))
     else:
         print("\n".join(each.line() for each in findings) or "none of these checks applies to this node")
     return int(not is_fit)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from .. import slurm
 from ..contract import common_faults
-from ..contract.lifecycle import KILL_FAILED, RETEST, Owner, Seen, health_report
+from ..contract.lifecycle import KILL_FAILED, RETEST, Owner, Seen, failed_kill, health_report
 from . import processes
 from .findings import Finding, failures
 
@@ -27,8 +27,8 @@ def report(
         failed = own
     details = [f"{each.check}: {each.detail}" for each in failed]
     # Nothing is left if the process has ended since, or if Slurm 24.11 raced with itself at KillWait.
-    if state.seen.reason.startswith(Owner.HEALTH.prefix + KILL_FAILED) and (left := processes.unkillable()):
-        details.insert(0, f"{KILL_FAILED}: {left[0]} has been killed and has not ended")
+    if KILL_FAILED in state.reason:
+        details = [*failed_kill(processes.unkillable()), *details]
     reason = health_report(_claim_prolog_error(state.seen), details, needs_test)
     if reason and (is_complete or failed or not state.drained):
         slurm.update([name], "DRAIN", reason)

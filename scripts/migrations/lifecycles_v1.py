@@ -63,6 +63,9 @@ def _with_holds(node: Lifecycle, record: Any, reason: str) -> Lifecycle:
             node = lifecycle.hold(node, owner, reason.removeprefix(owner.prefix), now, Kind.PENDING)
     if reason.startswith(Owner.GATE.prefix):
         node = lifecycle.failed(node, reason.removeprefix(Owner.GATE.prefix), now)
+    # Slurm may have written this over an admin's reason, of which there is no other record.
+    if reason.startswith(lifecycle.KILL_FAILED):
+        node = lifecycle.hold(node, Owner.ADMIN, f"Drained before the upgrade: {reason}", now)
     # Only a test lifted the drain of a patch that had stopped.
     if reason.startswith(Owner.PATCH.prefix):
         node = lifecycle.failed(node, reason.removeprefix("oci-slurm "), now)

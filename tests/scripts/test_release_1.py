@@ -171,6 +171,13 @@ def test_each_drain_becomes_a_hold_and_tested_nodes_stay_in_service(bastion, rea
     assert reason.removeprefix("oci-slurm ") in bastion.drains()["gpu-1"]
 
 
+def test_a_drain_for_a_failed_kill_stays_an_admins_since_it_may_hide_theirs(bastion):
+    bastion.update("gpu-1", "DRAIN", "Kill task failed")
+    lifecycles.reconcile()
+    assert Owner.ADMIN in lifecycles.reconcile().nodes["gpu-1"].holds
+    assert bastion.drains() == {"gpu-1": "Drained before the upgrade: Kill task failed"}
+
+
 def test_a_node_that_is_in_no_passing_verdict_is_tested_first_and_one_that_failed_set_up_is_held(
     bastion, volume
 ):

@@ -22,6 +22,7 @@ def excuse(records: Records) -> None:
                 name: current.nodes[name]
                 for name in members
                 if states[name].responding and current.nodes[name].holds.keys() <= {Owner.HEALTH}
+                if not current.nodes[name].has_failed_kill
             }
             if check := common_check(reporting, marks):
                 slurm.set_extra([name for name in reporting if marks[name] != MARK + check], MARK + check)

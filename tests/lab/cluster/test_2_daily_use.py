@@ -72,6 +72,8 @@ def test_a_node_where_a_kill_failed_returns_once_the_process_has_ended_unless_an
         # As slurmstepd does after UnkillableStepTimeout.
         cluster.ssh("sleep 2; scontrol update NodeName=gpu-[0-1] State=DRAIN Reason='Kill task failed'")
         assert "health: Kill task failed: touch (pid" in check()["gpu-1"]
+        cluster.run("oci-slurm", "validate", "gpu-1", code=1)
+        assert "Kill task failed: touch (pid" in check()["gpu-1"]
     finally:
         cluster.on("gpu-1", "sudo fsfreeze --unfreeze /mnt/localdisk; sudo rm -f /mnt/localdisk/stuck")
     assert check() == {"gpu-0": "loose cable"}

@@ -48,13 +48,14 @@ class World:
         self.edit(may_die=False)
 
     def admin_drains(self):
-        self.admins_reason = self.random.choice(["loose cable", "Low RealMemory"])
+        self.admins_reason = self.random.choice(["loose cable", "Low RealMemory", "Kill task failed twice"])
         self.seen = Seen(True, self.seen.down, self.admins_reason)
 
     def slurm_cannot_kill_a_job(self):
         """It has tried for ten minutes."""
         self.a_minute_passes()
-        self.seen = Seen(True, self.seen.down, "Kill task failed")
+        job = self.random.choice(["", " (JobId=7 StepId=batch)"])
+        self.seen = Seen(True, self.seen.down, f"Kill task failed{job}")
         self.a_minute_passes()
         assert self.seen.drained and Owner.HEALTH in self.node.holds
 

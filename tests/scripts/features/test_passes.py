@@ -89,3 +89,23 @@ def test_a_network_fault_of_the_whole_group_closes_no_node(cluster, check, is_ex
     cluster.hosts["gpu-0"].extra = ""
     common_faults.excuse(Records.load())
     assert {host.extra for host in cluster.hosts.values()} == {""}
+
+
+def test_a_failed_kill_during_a_fault_of_the_whole_group_closes_only_its_own_node(cluster):
+    for name in NODES:
+        cluster.update(name, "DRAIN", "oci-slurm health: rdma-auth: the details")
+    common_faults.excuse(Records.load())
+    cluster.update("gpu-0", "DRAIN", "Kill task failed")
+    common_faults.excuse(Records.load())
+    assert cluster.drains() == {"gpu-0": "oci-slurm health: Kill task failed"}
+    assert all(host.extra for host in cluster.hosts.values())
+
+
+def test_validate_opens_a_node_after_a_failed_kill_only_once_the_process_has_ended(cluster):
+    cluster.hosts["gpu-1"].fault = cluster.hosts["gpu-2"].fault = "stuck-process"
+    cluster.update("gpu-1", "DRAIN", "Kill task failed")
+    for _ in range(2):
+        assert (cluster.operate(stages.VALIDATE), list(cluster.drains())) == (1, ["gpu-1"])
+        assert "Kill task failed: python (pid 42)" in cluster.drains()["gpu-1"]
+    cluster.hosts["gpu-1"].fault = ""
+    assert (cluster.operate(stages.VALIDATE), cluster.drains()) == (0, {})

@@ -116,7 +116,8 @@ class Cluster(Slurm):
                 "status": "fail" if failed else "ok",
                 "detail": f"{8 - failed} of 8 GPUs",
             }
-            return {"findings": [finding], "facts": {"serial": f"SN-{name}"}}
+            unkillable = ["python (pid 42)"] * (self.hosts[name].fault == "stuck-process")
+            return {"findings": [finding], "facts": {"serial": f"SN-{name}"}, "unkillable": unkillable}
 
         return {name: report(name) for name in names}
 

@@ -70,22 +70,21 @@ def test_a_prolog_error_stays_where_it_may_be_the_sites(monkeypatch):
     assert drain.report("gpu-0", GOOD, needs_test=False) == (True, False)
 
 
+# A thread's state, flags and pending signals.
+ENDED, WRITING = ("Z", 0x40040C, 0), ("D", 0x400000, 0)
+KILLED_IN_A_WRITE, EXITING = ("D", 0x400000, 0x100), ("D", 0x40040C, 0)
+
+
 @pytest.mark.parametrize(
-    ("state", "flags", "threads", "pending", "is_stuck"),
-    [
-        pytest.param("D", 0x400000, 1, 0x100, True, id="in a write"),
-        pytest.param("D", 0x40040C, 1, 0, True, id="in its exit"),
-        pytest.param("Z", 0x40040C, 3, 0, True, id="in another thread"),
-        pytest.param("Z", 0x40040C, 1, 0, False, id="ended"),
-        pytest.param("D", 0x400000, 1, 0, False, id="not killed"),
-    ],
+    ("threads", "is_stuck"),
+    [([KILLED_IN_A_WRITE], True), ([ENDED, EXITING], True), ([ENDED], False), ([ENDED, WRITING], False)],
 )
 def test_a_failed_kill_holds_the_node_while_a_killed_process_is_left(
-    monkeypatch, tmp_path, state, flags, threads, pending, is_stuck
+    monkeypatch, tmp_path, threads, is_stuck
 ):
-    (tmp_path / "proc/42").mkdir(parents=True)
-    stat = f"42 (a) b) {state} 1 42 42 0 -1 {flags} {'0 ' * 10}{threads} {'0 ' * 10}{pending} 0 0 0\n"
-    (tmp_path / "proc/42/stat").write_text(stat)
+    for number, (state, flags, pending) in enumerate(threads, 42):
+        (folder := tmp_path / f"proc/42/task/{number}").mkdir(parents=True)
+        (folder / "stat").write_text(f"{number} (a) b) {state} 1 42 42 0 -1 {flags} {'0 ' * 21}{pending} 0\n")
     monkeypatch.setenv("OCI_SLURM_HOST_ROOT", str(tmp_path))
     held, updates = "oci-slurm health: Kill task failed", []
     shown = f"NodeName=gpu-0\n State=IDLE+DRAIN\n Reason={held}"
