@@ -74,8 +74,10 @@ def test_a_job_is_charged_for_the_gpus_that_it_blocks(cluster, dana):
 
 
 def test_a_preemptible_job_is_warned_and_requeued(cluster, alice, dana):
-    script = "trap 'echo warned >>~/preempted; exit' USR1; sleep 600 & wait"
+    script = "trap 'echo warned >>~/preempted; exit' USR1; touch ~/trap-is-set; sleep 600 & wait"
     job = start(cluster, dana, "-q preemptible -w gpu-0 --gres=gpu:8 --signal=B:USR1", script)
+    # Slurm warns once, even if the job is still in its Prolog.
+    cluster.wait_until(lambda: "trap-is-set" in dana("ls"), 60)
     assert alice("srun -Q -w gpu-0 --gres=gpu:1 -t 1 echo ran") == "ran"
     assert dana("cat preempted") == "warned"
     assert cluster.ssh(f"squeue --noheader --Format=RestartCnt --jobs={job}").strip() == "1"
