@@ -9,8 +9,8 @@ from oci_slurm.scripts.layout import HOST_COMMAND
 
 from .deploy import Deploy
 from .figures import Figure, at_most
-from .judge import measure
 from .stacks import new_lab
+from .usage import measure
 
 _RUNS = 20
 _PREFIX = "Jan  2 03:04:05 gpu-0 kernel: [ 1234.567890] "
@@ -37,5 +37,5 @@ def diagnose() -> Iterator[Figure]:
             with log.open("w") as stream:
                 for _ in range(1000):
                     stream.write(filler * (1_000_000 // len(filler)))
-            seconds, megabytes = measure("diagnose", str(log))
+            seconds, _, megabytes = measure("diagnose", str(log))
             yield at_most(f"1 GB of {name}, in {seconds:.0f} s", megabytes, 200, " MB")

@@ -1,14 +1,11 @@
 """Time `oci-slurm judge` on 100 MB logs, and measure its peak memory."""
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
 
 from .figures import Figure
+from .usage import measure
 
 SIZE = 100_000_000
 HEAD = """\
@@ -31,17 +28,6 @@ FILLERS = {
 }
 
 
-def measure(*words: str) -> tuple[float, float]:
-    """Seconds and peak MB of one run of the installed command, which must pass."""
-    began = time.perf_counter()
-    command = [str(Path(sys.executable).with_name("oci-slurm")), *words]
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"A good log did not pass: {' '.join(command)}")
-    return time.perf_counter() - began, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
-
-
 def run() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder:
         log = Path(folder) / "large.log"
@@ -51,5 +37,4 @@ def run() -> Iterator[Figure]:
                 for _ in range(100):
                     stream.write(filler * (SIZE // 100 // len(filler)))
                 stream.write(TAIL)
-            seconds, megabytes = measure("judge", str(log), "--ranks", "2")
-            yield Figure(f"100 MB of {name}", f"{seconds:.1f} s, {megabytes:.0f} MB")
+            yield Figure(f"100 MB of {name}", str(measure("judge", str(log), "--ranks", "2")))

@@ -1,13 +1,8 @@
 """The time and peak memory of `oci-slurm plan` on the largest stack, against the last release."""
 
-import os
-import subprocess
-import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import NamedTuple
 
 import yaml
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -16,18 +11,10 @@ from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 from .figures import Figure, at_least
 from .release import RELEASED, extract_release
 from .stacks import entries
+from .usage import measure
 
 NODES = 4096
 USERS = 2000
-
-
-class Usage(NamedTuple):
-    seconds: float
-    cpu_seconds: float
-    megabytes: float
-
-    def __str__(self) -> str:
-        return f"{self.seconds:.1f} s, {self.cpu_seconds:.1f} s of CPU, {self.megabytes:.0f} MB"
 
 
 def public_key(login: str) -> str:
@@ -53,17 +40,6 @@ def write_stack_file(path: Path, nodes: int, users: int) -> None:
     path.write_text(yaml.safe_dump({"config": entries(nodes, nodeGroups=groups, users=people)}))
 
 
-def measure(arguments: list[str], environment: dict[str, str]) -> Usage:
-    command = [str(Path(sys.executable).with_name("oci-slurm")), "plan", *arguments]
-    began = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, env=os.environ | environment)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit(f"This failed: {' '.join(command)}")
-    megabytes = usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / 1e6
-    return Usage(time.perf_counter() - began, usage.ru_utime + usage.ru_stime, megabytes)
-
-
 def run() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory() as folder:
         release, stack_file = Path(folder, "release"), Path(folder, "Pulumi.large.yaml")
@@ -72,10 +48,12 @@ def run() -> Iterator[Figure]:
         # A small plan comes first, so that neither version is measured while Python compiles it.
         write_stack_file(stack_file, 8, 1)
         for environment in versions:
-            measure([str(stack_file)], environment | {"PYTHONDONTWRITEBYTECODE": ""})
+            measure("plan", str(stack_file), **environment, PYTHONDONTWRITEBYTECODE="")
         write_stack_file(stack_file, NODES, USERS)
         for options in ([], ["--json"]):
-            before, now = (measure([str(stack_file), *options], environment) for environment in versions)
+            before, now = (
+                measure("plan", str(stack_file), *options, **environment) for environment in versions
+            )
             command = " ".join(["plan", *options])
             yield Figure(f"{command} of {NODES} nodes and {USERS} users", f"{now}. At {RELEASED}: {before}")
             yield at_least(f"{command}, times faster", before.seconds / now.seconds, 3, "x")
