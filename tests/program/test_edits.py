@@ -13,9 +13,16 @@ import pytest
 from oci_slurm.bootstrap.attempts import Counter
 from oci_slurm.config.effects import Effect, effect_of
 from oci_slurm.scripts.contract import stages
+from oci_slurm.scripts.contract.encoding import decode
+from oci_slurm.scripts.contract.payloads import Validation
 
 NODE_STAGES = {stage.name for stage in (*stages.NODE_SET_UP, stages.VALIDATION)}
 ROOT = Path(__file__).parents[2]
+
+
+def pass_conditions(deployment):
+    gate = decode(Validation, deployment.payload("nccl-validation"))
+    return gate.standard("gpu"), gate.groups["gpu"].nccl_conf
 
 
 def test_users_keys_and_slurm_options_touch_no_cloud_resource(deploy, deployed, settings, other_key):
@@ -42,9 +49,21 @@ def test_users_keys_and_slurm_options_touch_no_cloud_resource(deploy, deployed, 
         ("accounts.vision.gpuHours", 10),
         ("storage.vpusPerGb", 10),
         ("smtpPassword", "marker"),
+        ("nodeGroups.gpu.nccl", {"NCCL_IB_TIMEOUT": 21}),
+        ("nodeGroups.gpu.minBusbw.oneNode", 220),
+        ("nodeGroups.gpu.minBusbw.ring", 170),
+        ("nodeGroups.gpu.hardware.nvswitch", False),
+        ("nodeGroups.gpu.hardware.rdmaPortGbps", 200),
+        ("nodeGroups.gpu.hardware.gpuMemoryGb", 24),
+        ("nodeGroups.gpu.hardware.cudaArch", 90),
+        ("validation.image", "nvcr.io/nvidia/pytorch:25.03-py3"),
+        ("validation.binary", "/usr/bin/all_reduce_perf"),
+        ("validation.mpi", "pmix"),
+        ("validation.mpiHome", "/opt/mpi"),
+        ("validation.timeLimit", 77),
     ],
 )
-def test_the_key_table_says_which_edits_drain_nodes_or_reach_the_cloud(deploy, deployed, key, value):
+def test_the_key_table_says_which_edits_drain_retest_or_reach_the_cloud(deploy, deployed, key, value):
     section, *path = key.split(".")
     for part in reversed(path):
         value = {part: value}
@@ -56,7 +75,9 @@ def test_the_key_table_says_which_edits_drain_nodes_or_reach_the_cloud(deploy, d
     }
     assert changed
     assert ("drain" in changed) == effect.value.startswith("Drains")
-    if effect in (Effect.HOSTS, Effect.SLURM):
+    if "drain" not in changed:
+        assert (pass_conditions(edited) != pass_conditions(deployed)) == (effect is Effect.RETEST)
+    if effect in (Effect.HOSTS, Effect.SLURM, Effect.RETEST):
         assert {edited.resources[f"cluster-{name}"].type for name in changed} == {"command:remote:Command"}
 
 
