@@ -309,6 +309,8 @@ class Preload:
     """Who has it unpacked ahead."""
     is_for_all: bool = False
     """Anyone else gets a copy when they first use it."""
+    image: str = ""
+    """The registry's name for it. A job that asks for another image under this name is refused."""
 
 
 @dataclass(frozen=True)

@@ -123,6 +123,10 @@ def test_each_kept_payload_opens_and_says_what_todays_program_would(bastion, tod
     moved = {"scripts", "files", "nccl_tests", "nccl_tests_build", "mounts", "scratch", "readers"}
     if stage is stages.FIRST_CONTACT:
         new = replace(new, nodes=[replace(node, launched=0) for node in new.nodes])
+    if stage is stages.CONTAINERS:
+        # That release told the nodes only each image's file.
+        preloads = tuple(replace(each, image="") for each in new.groups["gpu"].preloads)
+        new = replace(new, groups={"gpu": replace(new.groups["gpu"], preloads=preloads)})
     if stage is stages.ACCOUNTING:
         # Today's has more settings, and one more QOS.
         for entity, settings in old.entities.items():

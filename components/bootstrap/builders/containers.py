@@ -107,8 +107,8 @@ def on_the_bastion(deployment: Deployment) -> Builds:
 def on_nodes(deployment: Deployment) -> Containers:
     config, groups = deployment.config, {}
     preloads = tuple(
-        Preload(name, _image_file(container.image), config.container_users(name), not container.users)
-        for name, container in config.containers.items()
+        Preload(name, _image_file(each.image), config.container_users(name), not each.users, each.image)
+        for name, each in config.containers.items()
     )
     for_the_gate = Preload(VALIDATION_CONTAINER, validation_image_file(config), (VALIDATION_USER,))
     for name, group in config.node_groups.items():

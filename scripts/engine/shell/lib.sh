@@ -117,7 +117,7 @@ service::converge() {
     local now
     now=$(cat /dev/null "${@:2}" | sha256sum)
     ! service::is_current "$@" || return 0
-    rm -f "$stamp"
+    service::outdate "$unit"
     systemctl daemon-reload
     systemctl is-enabled --quiet "$unit" || systemctl enable --quiet "$unit"
     systemctl reset-failed "$unit" 2>/dev/null || true

@@ -45,7 +45,8 @@ def containers(payload: Containers, fanout: Fanout) -> Nothing:
     def inputs(node: NodeRecord) -> Inputs:
         group = payload.groups[node.group]
         nccl_conf = group.nccl_conf_on_planes if int(node.facts.get("planes", 1)) > 1 else group.nccl_conf
-        files = {"nccl.conf": nccl_conf, "preloads": preloads[node.group]}
+        sources = "".join(f"{each.image_file} {each.image}\n" for each in group.preloads if each.image)
+        files = {"nccl.conf": nccl_conf, "preloads": preloads[node.group], "sources": sources}
         return for_all | inputs_from(files, HAS_GPUS=group.has_gpus)
 
     def unpack(node: NodeRecord, job: Job) -> Result:

@@ -90,6 +90,13 @@ def test_a_name_that_was_made_from_another_image_is_refused(dana):
     assert "kept was made from another image" in dana.run(use("nvcr.io#nvidia/pytorch:2"))
 
 
+def test_the_stack_files_containers_refuse_another_image(dana, cluster):
+    use = "srun -Q -t5 -w gpu-1 --container-name={} --container-image={} echo ran 2>&1; true".format
+    for run, name in ((dana.run, "common"), (cluster.ssh, "pytorch")):
+        assert run(use(name, "nvcr.io/private/pytorch:1")) == "ran\n"
+        assert f"{name} is your admin's" in run(use(name, "nvcr.io#nvidia/pytorch:2"))
+
+
 def test_an_image_file_starts_without_being_unpacked(dana):
     start = (
         "enroot start --rw torch.sqsh sh -c 'touch /new; cat /etc/os-release; grep -m1 \" / \" /proc/mounts'"

@@ -1,5 +1,6 @@
 """Our wrapper around enroot and our hooks, on the stand-ins."""
 
+import re
 import signal
 import threading
 from pathlib import Path
@@ -166,6 +167,36 @@ def test_driver_capabilities_are_the_jobs_or_else_at_least_the_images(bare, imag
     script = f"echo NVIDIA_DRIVER_CAPABILITIES={image} >environ; ../hook; tail -n 1 environ"
     printed = bare.run(script, ENROOT_ENVIRON="environ", NVIDIA_DRIVER_CAPABILITIES=job)
     assert printed == f"NVIDIA_DRIVER_CAPABILITIES={expected}\n"
+
+
+def offer(node, name, image, source):
+    """Leaves what the step `preload` does for a container without `users`."""
+    folder = node.data.parents[1]
+    node.run(
+        f"cd {folder}; mkdir -p offered/images sources; cp ~/{image} offered/images; "
+        f"ln -sfn images/{image[2:]} offered/pyxis_{name}; echo {source} >sources/{image}"
+    )
+
+
+@pytest.mark.parametrize("same", ["ubuntu:24.04", "docker.io#library/ubuntu:24.04", "./admins.sqsh"])
+def test_the_admins_container_never_stands_in_for_another_image(ours, same):
+    offer(ours, "x", ours.image("admins"), "registry-1.docker.io#library/ubuntu:24.04")
+    for other in (ours.image("mine"), "ubuntu:22.04"):
+        assert "x is your admin's, and has" in ours.srun(f"image={other} name=x", code=1)
+    assert ours.srun(f"image={same} name=x", "cat /made-from") == "admins\n"
+    ours.run("enroot export -o saved.sqsh pyxis_x; enroot create -n pyxis_y saved.sqsh")
+    assert ours.srun("image=./saved.sqsh name=y", "cat /made-from") == "admins\n"
+
+
+def test_a_name_that_the_admin_takes_later_runs_neither_image_by_surprise_and_loses_nothing(ours):
+    mine = f"image={ours.image('mine')} name=x"
+    ours.srun(mine, "echo kept >/work")
+    offer(ours, "x", ours.image("admins"), "nvcr.io#a:1")
+    assert ours.srun(mine, "cat /made-from") == "mine\n"
+    advice = re.search(r"admin now provides.* (mv -T \S+ \S+)", ours.srun("name=x", code=1))
+    ours.run(advice[1])
+    assert ours.srun("name=my-x", "cat /work") == "kept\n"
+    assert ours.srun("name=x", "cat /made-from") == "admins\n"
 
 
 def test_a_name_never_stands_in_for_another_image(ours, registry):

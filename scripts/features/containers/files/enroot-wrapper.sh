@@ -12,6 +12,8 @@ readonly data=${ENROOT_DATA_PATH:-$work/data/$EUID} temp=${ENROOT_TEMP_PATH:-$wo
 readonly by_pyxis=${PYXIS_VERSION:+true} action=${1-}
 # The wrapper around srun passes on its --container-image.
 readonly asked=${by_pyxis:+${OCI_SLURM_IMAGE-}} origins=.oci-slurm-made-from
+# In a container from the stack file, this names the file that it was unpacked from.
+readonly stamp=.oci-slurm-image
 # Not $HOSTNAME, which a job can inherit from the login host.
 read -r host </proc/sys/kernel/hostname
 
@@ -64,17 +66,25 @@ identity() {
         [[ ! -r $1 ]] || { head --bytes=96 "$1" && tail --bytes=64K "$1"; } | sha256sum
     else
         name=${name/\#//}
+        [[ $name != ?(registry-1.|index.)docker.io/* ]] || name=${name#*/}
+        name=${name#library/}
         printf '%s\n' "${name%:latest}"
     fi
 }
 
 require_asked_image() {
-    local wanted
-    [[ $asked && -f $data/$1/$origins ]] || return 0
-    wanted=$(identity "$asked")
-    [[ -z $wanted ]] || grep --quiet --line-regexp --fixed-strings -- "$wanted" "$data/$1/$origins" ||
-        fail "On $host, the container ${1#pyxis_} was made from another image than $asked. Give --container-name a new \
-name, or leave out --container-image to use the old container, or delete that with: srun -t5 -w $host enroot remove -f $1"
+    local wanted file source
+    [[ $asked ]] && wanted=$(identity "$asked") && [[ $wanted ]] || return 0
+    if [[ -f $data/$1/$origins ]]; then
+        grep --quiet --line-regexp --fixed-strings -- "$wanted" "$data/$1/$origins" ||
+            fail "On $host, the container ${1#pyxis_} was made from another image than $asked. Give --container-name a \
+new name, or leave out --container-image to use the old container, or delete that with: srun -t5 -w $host enroot remove -f $1"
+    elif [[ -f $data/$1/$stamp ]] && file=$(basename "$(<"$data/$1/$stamp")") && [[ -f $work/sources/$file ]]; then
+        source=$(<"$work/sources/$file")
+        [[ $asked == */"$file" || $wanted == "$(identity "$source")" ]] ||
+            fail "The container ${1#pyxis_} is your admin's, and has $source, not $asked. Give --container-name another \
+name, or leave out --container-image to use the admin's."
+    fi
 }
 
 unpack() {
@@ -94,7 +104,7 @@ unpack() {
     open_workspace "$data"
     ENROOT_DATA_PATH=$workspace/new "$real" create "${options[@]}" --name "$name" -- "$@"
     # An image that was exported from a container has that one's record.
-    [[ ! -w $workspace/new/$name ]] || rm -f "$workspace/new/$name/$origins"
+    [[ ! -w $workspace/new/$name ]] || rm -f "$workspace/new/$name"/{"$origins","$stamp"}
     [[ -z $asked || ! -w $workspace/new/$name ]] || identity "$asked" >"$workspace/new/$name/$origins"
     [[ ! $force || ! -e $data/$name ]] || mv --no-target-directory "$data/$name" "$workspace/old"
     # A deploy may have preloaded this name meanwhile.
@@ -158,13 +168,19 @@ list() {
     done
 }
 
-# unpack_offered NAME: again when its image has changed. One that was made in any other way stays.
+# unpack_offered NAME: again when its image has changed. One that the user made stays.
 unpack_offered() (
-    local -r stamp=.oci-slurm-image
     local image
     take_turn "$data/$1"
     image=$(realpath "$work/offered/$1")
-    [[ ! -e $data/$1 ]] || [[ -e $data/$1/$stamp && $(<"$data/$1/$stamp") != "$image" ]] || return 0
+    if [[ -e $data/$1 && ! -e $data/$1/$stamp ]]; then
+        # The name alone gives the admin's image on other nodes, so one job could run both.
+        [[ $asked || ! $by_pyxis ]] ||
+            fail "On $host you made a container ${1#pyxis_}, and your admin now provides one of that name. Give yours \
+the name my-${1#pyxis_} with: srun -t5 -w $host mv -T $data/$1 $data/pyxis_my-${1#pyxis_}"
+        return 0
+    fi
+    [[ ! -e $data/$1 || $(<"$data/$1/$stamp") != "$image" ]] || return 0
     open_workspace "$data"
     ENROOT_DATA_PATH=$workspace/new "$real" create --name "$1" -- "$image" </dev/null >&2
     echo "$image" >"$workspace/new/$1/$stamp"

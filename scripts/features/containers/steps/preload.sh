@@ -1,10 +1,15 @@
 # Unpack each named container for its user, again whenever its image changes. For the user `*`, keep the image on
 # this node: the wrapper around enroot unpacks it for whoever starts it.
-# Inputs: HOST_NAME preloads
+# Inputs: HOST_NAME preloads sources
 
 # The bastion may have had other nodes pass the images to this one.
 readonly copies=$ENROOT_WORK/images offered=$ENROOT_WORK/offered
 trap 'rm -rf "$copies"' EXIT
+
+# mark USER FOLDER IMAGE: tells the wrapper that this container comes from the stack file, and from which image.
+mark() {
+    echo "$offered/images/${3##*/}" | runuser --user "$1" -- tee "$2/.oci-slurm-image" >/dev/null
+}
 
 preload() {
     local -r user=$1 name=pyxis_$2 image=$3
@@ -12,14 +17,17 @@ preload() {
     [[ -e $source ]] || source=$image
     data=$(enroot::data "$user")
     local -r stamp=$ENROOT_WORK/preloaded/$user/$name
-    [[ ! -d $data/$name || ! -e $stamp || $(<"$stamp") != "$image" ]] || return 0
+    if [[ -d $data/$name && -e $stamp && $(<"$stamp") == "$image" ]]; then
+        # Release d9d479e left no mark.
+        [[ -e $data/$name/.oci-slurm-image ]] || mark "$user" "$data/$name" "$image"
+        return 0
+    fi
 
     echo "unpacking $2 for $user"
     # A copy arrives for root alone, since the image may not be for everyone.
     [[ $source == "$image" ]] || { chgrp "$(id --group "$user")" "$source" && chmod g+r "$source"; }
     enroot::as "$user" create --force --name "unpacking_$name" "$source"
-    # So that it is still renewed if it is later offered to everyone instead.
-    echo "$offered/images/${image##*/}" | runuser --user "$user" -- tee "$data/unpacking_$name/.oci-slurm-image" >/dev/null
+    mark "$user" "$data/unpacking_$name" "$image"
     # Renamed, not deleted: a running job keeps its root, and a container made by hand is not lost.
     if [[ -d $data/$name ]]; then
         local kind=retired
@@ -50,6 +58,11 @@ remove_retired() {
         [[ -n $jobs ]] || enroot::as "$1" remove --force "${path##*/}"
     done
 }
+
+# These stay, as the containers do when the stack file drops them.
+while read -r image reference; do
+    file::put "$ENROOT_WORK/sources/${image##*/}" <<<"$reference"
+done <"$INPUT/sources"
 
 while read -r user name image; do
     if [[ $user == '*' ]]; then
