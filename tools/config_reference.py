@@ -10,7 +10,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from oci_slurm.config import ClusterConfig
-from oci_slurm.config.effects import effect_of
+from oci_slurm.config.effects import Effect, effect_of
 from oci_slurm.config.load import REGION_KEY
 from oci_slurm.config.schema import FILE_NAME, stack_schema
 from oci_slurm.config.values import Deadline
@@ -51,9 +51,15 @@ def rows(section: type[BaseModel], prefix: str = "") -> Iterator[tuple[str, str,
             yield from rows(item, f"{key}.NAME.")
 
 
+def _effect(key: str) -> str:
+    """Empty for the usual one, which the page gives above the table."""
+    effect = effect_of(key)
+    return "" if effect is Effect.HOSTS else effect.value
+
+
 def updated(page: str) -> str:
     table = [
-        f"| `{key}` | {default} | {meaning} | {effect_of(key).value} |"
+        f"| `{key}` | {default} | {meaning} | {_effect(key)} |"
         for key, default, meaning in rows(ClusterConfig)
     ]
     lines = ["| Key | Default | Meaning | On a running cluster |", "|---|---|---|---|", *table]

@@ -80,7 +80,7 @@ class NodeGroup(Section):
     max_count: Annotated[int, Field(ge=0, le=MAX_NODES)] | None = None
     """The autopilot launches nodes up to this many while jobs wait for them. By default `count`."""
     idle_timeout: v.Deadline = 600
-    """How long a node above `count` may be idle before the autopilot terminates it."""
+    """How long a node that the autopilot launched may be idle before it is terminated."""
     image: GroupImage | None = None
     """The group's own image, in place of `image`."""
     exclude: Annotated[tuple[int, ...], v.AsList] = ()
