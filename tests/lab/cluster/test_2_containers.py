@@ -95,6 +95,33 @@ def test_the_stack_files_containers_refuse_another_image(dana, cluster):
     for run, name in ((dana.run, "common"), (cluster.ssh, "pytorch")):
         assert run(use(name, "nvcr.io/private/pytorch:1")) == "ran\n"
         assert f"{name} is your admin's" in run(use(name, "nvcr.io#nvidia/pytorch:2"))
+    batch = "sbatch -Q --wait -w gpu-1 -t5 -o asked.out --container-name=common --container-image=ubuntu"
+    assert "common is your admin's" in dana.run(f"{batch} --wrap true; cat asked.out")
+
+
+def test_an_edited_image_leaves_no_old_copy_in_use_and_saves_a_users_own(dana, cluster):
+    def preload(*lines):
+        script = f"""
+            export INPUT=$(mktemp -d) HOST_NAME=gpu-1; touch $INPUT/sources
+            for name in old new; do install -m 644 ~dana/torch.sqsh /var/tmp/$name.sqsh; done
+            printf %s {shlex.quote("".join(lines))} | cat /var/lib/oci-slurm/preloads - >$INPUT/preloads
+            bash /opt/oci-slurm/current/scripts/engine/shell/run.sh containers preload
+        """
+        return cluster.on("gpu-1", f"sudo bash -e <<'END'\n{script}\nEND")
+
+    def start(name, script, code=0):
+        return dana.run(inside(f"-w gpu-1 --container-name={name}", script), code=code)
+
+    preload("dana team /var/tmp/old.sqsh\n", "* all /var/tmp/old.sqsh\n")
+    start("all", "true")
+    dana.run("srun -Q -t5 -w gpu-1 enroot remove -f pyxis_team")
+    start("team --container-image=./torch.sqsh", "echo hers >/work")
+    assert "your admin provides one of that name" in start("team", "true", code=1)
+    printed = preload("dana team /var/tmp/new.sqsh\n", "* all /var/tmp/new.sqsh\n")
+    assert start(re.search(r"team-saved-\d+", printed)[0], "cat /work") == "hers\n"
+    start("team", "test ! -e /work")
+    preload()
+    assert "does not exist" in start("all", "true", code=1)
 
 
 def test_an_image_file_starts_without_being_unpacked(dana):

@@ -174,15 +174,16 @@ def offer(node, name, image, source):
     folder = node.data.parents[1]
     node.run(
         f"cd {folder}; mkdir -p offered/images sources; cp ~/{image} offered/images; "
-        f"ln -sfn images/{image[2:]} offered/pyxis_{name}; echo {source} >sources/{image}"
+        f"ln -sfn images/{image[2:]} offered/pyxis_{name}; echo {source} >sources/{image}; "
+        f"echo '* {name}' >provided"
     )
 
 
-@pytest.mark.parametrize("same", ["ubuntu:24.04", "docker.io#library/ubuntu:24.04", "./admins.sqsh"])
+@pytest.mark.parametrize("same", ["ubuntu:24.04", "me@docker.io#library/ubuntu:24.04", "./admins.sqsh"])
 def test_the_admins_container_never_stands_in_for_another_image(ours, same):
     offer(ours, "x", ours.image("admins"), "registry-1.docker.io#library/ubuntu:24.04")
-    for other in (ours.image("mine"), "ubuntu:22.04"):
-        assert "x is your admin's, and has" in ours.srun(f"image={other} name=x", code=1)
+    for other in (ours.image("mine"), "ubuntu:22.04", "./typo.sqsh"):
+        assert "x is your admin's" in ours.srun(f"image={other} name=x", code=1)
     assert ours.srun(f"image={same} name=x", "cat /made-from") == "admins\n"
     ours.run("enroot export -o saved.sqsh pyxis_x; enroot create -n pyxis_y saved.sqsh")
     assert ours.srun("image=./saved.sqsh name=y", "cat /made-from") == "admins\n"
@@ -193,7 +194,8 @@ def test_a_name_that_the_admin_takes_later_runs_neither_image_by_surprise_and_lo
     ours.srun(mine, "echo kept >/work")
     offer(ours, "x", ours.image("admins"), "nvcr.io#a:1")
     assert ours.srun(mine, "cat /made-from") == "mine\n"
-    advice = re.search(r"admin now provides.* (mv -T \S+ \S+)", ours.srun("name=x", code=1))
+    assert "mv -T" in ours.srun("image=nvcr.io#a:1 name=x", code=1)
+    advice = re.search(r"admin provides.* (mv -T \S+ \S+)", ours.srun("name=x", code=1))
     ours.run(advice[1])
     assert ours.srun("name=my-x", "cat /work") == "kept\n"
     assert ours.srun("name=x", "cat /made-from") == "admins\n"

@@ -67,6 +67,11 @@ def test_a_user_runs_a_container_on_two_nodes_and_is_charged_for_it(cluster):
     assert "alice" in cluster.run("oci-slurm", "usage")
 
 
+def test_slurm_passes_on_the_image_that_a_batch_job_asks_for(cluster):
+    batch = "sbatch -Q --wait -t 1 -o asked.out --container-name=pytorch --container-image=ubuntu --wrap true"
+    assert "pytorch is your admin's" in cluster.ssh(f"{batch}; cat asked.out")
+
+
 def test_no_switch_tree_reorders_the_ranks(cluster):
     assert re.search(r"TopologyPlugin += topology/(flat|default)", cluster.ssh("scontrol show config"))
 

@@ -12,6 +12,7 @@ WRAPPER = Path(__file__).parents[3] / "scripts/features/slurm/files/srun.sh"
     [
         ("-N2 -w gpu-0 --pty --container-image='a b' bash", "a b"),
         ("--gpus 1 --container-image nvcr.io#a:1 true", "nvcr.io#a:1"),
+        ("--container-id=7 --container-im=short true", "short"),
         ("--container-name=x tool --container-image=its-own", "none"),
         ("-l python a.py --container-image its-own", "none"),
         ("", "none"),

@@ -10,8 +10,9 @@ shopt -s nullglob
 readonly real=/usr/bin/enroot work=/mnt/localdisk/enroot
 readonly data=${ENROOT_DATA_PATH:-$work/data/$EUID} temp=${ENROOT_TEMP_PATH:-$work/tmp} turns=$work/runtime/$EUID
 readonly by_pyxis=${PYXIS_VERSION:+true} action=${1-}
-# The wrapper around srun passes on its --container-image.
-readonly asked=${by_pyxis:+${OCI_SLURM_IMAGE-}} origins=.oci-slurm-made-from
+# The wrapper around srun passes on its --container-image, and Slurm passes on that of sbatch and salloc.
+readonly asked=${by_pyxis:+${OCI_SLURM_IMAGE:-${SLURM_SPANK__SLURM_SPANK_OPTION_pyxis_container_image-}}}
+readonly origins=.oci-slurm-made-from
 # In a container from the stack file, this names the file that it was unpacked from.
 readonly stamp=.oci-slurm-image
 # Not $HOSTNAME, which a job can inherit from the login host.
@@ -65,6 +66,7 @@ identity() {
     if [[ $1 == [./]* ]]; then
         [[ ! -r $1 ]] || { head --bytes=96 "$1" && tail --bytes=64K "$1"; } | sha256sum
     else
+        [[ $name != +([^/#@])@*[/#]* ]] || name=${name#*@}
         name=${name/\#//}
         [[ $name != ?(registry-1.|index.)docker.io/* ]] || name=${name#*/}
         name=${name#library/}
@@ -72,18 +74,38 @@ identity() {
     fi
 }
 
-require_asked_image() {
-    local wanted file source
-    [[ $asked ]] && wanted=$(identity "$asked") && [[ $wanted ]] || return 0
-    if [[ -f $data/$1/$origins ]]; then
-        grep --quiet --line-regexp --fixed-strings -- "$wanted" "$data/$1/$origins" ||
-            fail "On $host, the container ${1#pyxis_} was made from another image than $asked. Give --container-name a \
-new name, or leave out --container-image to use the old container, or delete that with: srun -t5 -w $host enroot remove -f $1"
-    elif [[ -f $data/$1/$stamp ]] && file=$(basename "$(<"$data/$1/$stamp")") && [[ -f $work/sources/$file ]]; then
-        source=$(<"$work/sources/$file")
-        [[ $asked == */"$file" || $wanted == "$(identity "$source")" ]] ||
-            fail "The container ${1#pyxis_} is your admin's, and has $source, not $asked. Give --container-name another \
-name, or leave out --container-image to use the admin's."
+# is_provided NAME: the stack file gives this user a container of that name.
+is_provided() {
+    grep -qsxF -e "$(id --name --user) ${1#pyxis_}" -e "* ${1#pyxis_}" "$work/provided"
+}
+
+# has_asked_image NAME: also true if nothing says which image it has.
+has_asked_image() {
+    local wanted file
+    wanted=$(identity "$asked")
+    if [[ -f $data/$1/$stamp ]]; then
+        file=$(basename "$(<"$data/$1/$stamp")")
+        [[ $asked == */"$file" || ! -f $work/sources/$file || $wanted == "$(identity "$(<"$work/sources/$file")")" ]]
+    else
+        [[ -z $wanted || ! -f $data/$1/$origins ]] || grep -qxF -- "$wanted" "$data/$1/$origins"
+    fi
+}
+
+require_right_image() {
+    local -r name=${1#pyxis_}
+    if [[ $asked ]] && has_asked_image "$1"; then
+        return
+    elif ! is_provided "$1"; then
+        [[ -z $asked ]] || fail "On $host, the container $name was made from another image than $asked. Give \
+--container-name a new name, or leave out --container-image to use the old container, or delete that with: \
+srun -t5 -w $host enroot remove -f $1"
+    elif [[ ! -f $data/$1/$stamp ]]; then
+        # That name gives the admin's image on other nodes, so one job could run both.
+        fail "On $host you made a container $name, and your admin provides one of that name. Give yours the name \
+my-$name with: srun -t5 -w $host mv -T $data/$1 $data/pyxis_my-$name"
+    elif [[ $asked ]]; then
+        fail "The container $name is your admin's, and was not made from $asked. Give --container-name another name, \
+or leave out --container-image to use the admin's."
     fi
 }
 
@@ -173,14 +195,7 @@ unpack_offered() (
     local image
     take_turn "$data/$1"
     image=$(realpath "$work/offered/$1")
-    if [[ -e $data/$1 && ! -e $data/$1/$stamp ]]; then
-        # The name alone gives the admin's image on other nodes, so one job could run both.
-        [[ $asked || ! $by_pyxis ]] ||
-            fail "On $host you made a container ${1#pyxis_}, and your admin now provides one of that name. Give yours \
-the name my-${1#pyxis_} with: srun -t5 -w $host mv -T $data/$1 $data/pyxis_my-${1#pyxis_}"
-        return 0
-    fi
-    [[ ! -e $data/$1 || $(<"$data/$1/$stamp") != "$image" ]] || return 0
+    [[ ! -e $data/$1 ]] || [[ -e $data/$1/$stamp && $(<"$data/$1/$stamp") != "$image" ]] || return 0
     open_workspace "$data"
     ENROOT_DATA_PATH=$workspace/new "$real" create --name "$1" -- "$image" </dev/null >&2
     echo "$image" >"$workspace/new/$1/$stamp"
@@ -196,7 +211,7 @@ prepare_start() {
     ! grep -qsx NVIDIA_VISIBLE_DEVICES=void /etc/enroot/environ.d/50-oci-slurm.env || export NVIDIA_VISIBLE_DEVICES=void
     [[ $1 == */* || ! -L $work/offered/$1 ]] || unpack_offered "$1"
     [[ $1 != */* && -d $data/$1 ]] || return 0
-    require_asked_image "$1"
+    [[ ! $by_pyxis ]] || require_right_image "$1"
     # enroot sets a container up for one job at a time, and gives up after 30 s in the queue. So they queue here.
     exec {held}<"$data/$1"
     flock "$held"

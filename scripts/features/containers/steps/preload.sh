@@ -3,12 +3,28 @@
 # Inputs: HOST_NAME preloads sources
 
 # The bastion may have had other nodes pass the images to this one.
-readonly copies=$ENROOT_WORK/images offered=$ENROOT_WORK/offered
+readonly copies=$ENROOT_WORK/images offered=$ENROOT_WORK/offered marked=.oci-slurm-image
 trap 'rm -rf "$copies"' EXIT
 
 # mark USER FOLDER IMAGE: tells the wrapper that this container comes from the stack file, and from which image.
 mark() {
-    echo "$offered/images/${3##*/}" | runuser --user "$1" -- tee "$2/.oci-slurm-image" >/dev/null
+    echo "$offered/images/${3##*/}" | runuser --user "$1" -- tee "$2/$marked" >/dev/null
+}
+
+# has_image FOLDER IMAGE
+has_image() {
+    [[ -f $1/$marked ]] && grep --quiet --line-regexp --fixed-strings "$offered/images/${2##*/}" "$1/$marked"
+}
+
+# set_aside FOLDER: renamed, not deleted. A running job keeps its root, and a container that the user made is not lost.
+set_aside() {
+    local new
+    new=${1%/*}/retired_${1##*/}_$(date +%s)
+    if [[ ! -e $1/$marked ]]; then
+        new=$1-saved-$(date +%s)
+        echo "a user's own container is now $new"
+    fi
+    setpriv --reuid "$(stat --format=%u "$1")" --regid 65534 --clear-groups mv --no-target-directory "$1" "$new"
 }
 
 preload() {
@@ -16,31 +32,21 @@ preload() {
     local data source=$copies/${image##*/}
     [[ -e $source ]] || source=$image
     data=$(enroot::data "$user")
-    local -r stamp=$ENROOT_WORK/preloaded/$user/$name
-    if [[ -d $data/$name && -e $stamp && $(<"$stamp") == "$image" ]]; then
-        # Release d9d479e left no mark.
-        [[ -e $data/$name/.oci-slurm-image ]] || mark "$user" "$data/$name" "$image"
-        return 0
-    fi
+    ! has_image "$data/$name" "$image" || return 0
 
     echo "unpacking $2 for $user"
     # A copy arrives for root alone, since the image may not be for everyone.
     [[ $source == "$image" ]] || { chgrp "$(id --group "$user")" "$source" && chmod g+r "$source"; }
     enroot::as "$user" create --force --name "unpacking_$name" "$source"
     mark "$user" "$data/unpacking_$name" "$image"
-    # Renamed, not deleted: a running job keeps its root, and a container made by hand is not lost.
-    if [[ -d $data/$name ]]; then
-        local kind=retired
-        [[ -e $stamp ]] || kind=saved
-        runuser --user "$user" -- mv --no-target-directory "$data/$name" "$data/${kind}_${name}_$(date +%s)"
-    fi
+    [[ ! -d $data/$name ]] || set_aside "$data/$name"
     runuser --user "$user" -- mv --no-target-directory "$data/unpacking_$name" "$data/$name"
-    file::put "$stamp" <<<"$image"
 }
 
 # offer NAME IMAGE
 offer() {
     local -r file=${2##*/}
+    local path
     mkdir -p "$offered/images"
     if [[ ! -e $offered/images/$file ]]; then
         ln -f "$copies/$file" "$offered/images/.part" 2>/dev/null || cp --remove-destination "$2" "$offered/images/.part"
@@ -49,6 +55,10 @@ offer() {
     fi
     ln -sfn "images/$file" "$offered/.link"
     mv --no-target-directory "$offered/.link" "$offered/pyxis_$1"
+    # Now, so that no copy of an old image is left if the name later leaves the stack file.
+    for path in "$ENROOT_WORK"/data/*/"pyxis_$1"; do
+        [[ ! -f $path/$marked ]] || has_image "$path" "$2" || set_aside "$path" || true
+    done
 }
 
 remove_retired() {
@@ -58,6 +68,15 @@ remove_retired() {
         [[ -n $jobs ]] || enroot::as "$1" remove --force "${path##*/}"
     done
 }
+
+# Release d9d479e kept its marks outside the containers.
+for path in "$ENROOT_WORK"/preloaded/*/*; do
+    user=$(basename "${path%/*}")
+    if id "$user" &>/dev/null && folder=$(enroot::data "$user")/${path##*/} && [[ -d $folder ]]; then
+        mark "$user" "$folder" "$(<"$path")"
+    fi
+    rm "$path"
+done
 
 # These stay, as the containers do when the stack file drops them.
 while read -r image reference; do
@@ -72,6 +91,7 @@ while read -r user name image; do
         remove_retired "$user" </dev/null
     fi
 done <"$INPUT/preloads"
+cut -d' ' -f1,2 "$INPUT/preloads" | file::put "$ENROOT_WORK/provided"
 
 for path in "$offered"/pyxis_*; do
     grep --quiet --fixed-strings "* ${path##*/pyxis_} " "$INPUT/preloads" || rm "$path"

@@ -19,11 +19,11 @@ export OCI_SLURM_IMAGE="${PYXIS_CONTAINER_IMAGE-}"
 oci_slurm_option=
 for oci_slurm_word; do
     case $oci_slurm_option:$oci_slurm_word in
-        --container-image:*) OCI_SLURM_IMAGE=$oci_slurm_word && break ;;
+        --container-im*:*) OCI_SLURM_IMAGE=$oci_slurm_word && break ;;
         :[!-]*) break ;;
     esac
     case $oci_slurm_word in
-        --container-image=*) OCI_SLURM_IMAGE=${oci_slurm_word#*=} && break ;;
+        --container-im*=*) OCI_SLURM_IMAGE=${oci_slurm_word#*=} && break ;;
         --*=* | [!-]*) oci_slurm_option= ;;
         *) oci_slurm_option=$oci_slurm_word ;;
     esac
