@@ -21,12 +21,11 @@ def follow_the_guide(person):
     person.run(
         "srun -Q -t 5 --cpus-per-task=16 enroot import -o pytorch.sqsh docker://nvcr.io#nvidia/pytorch:25.02-py3"
     )
+    # A named container stays on its nodes, and this cluster may have a third.
+    both = "srun -Q -w gpu-[0-1] --gpus-per-node=1 -t 5"
     inside = "--container-image=$PWD/pytorch.sqsh --container-name=pytorch-25.02 --container-mount-home"
-    person.run(f"srun -Q -N2 --gpus-per-node=1 -t 5 {inside} sh -c 'echo {name} >>/mine'")
-    assert (
-        person.run("srun -Q -N2 --gpus-per-node=1 -t 5 --container-name=pytorch-25.02 cat /mine").split()
-        == [name] * 2
-    )
+    person.run(f"{both} {inside} sh -c 'echo {name} >>/mine'")
+    assert person.run(f"{both} --container-name=pytorch-25.02 cat /mine").split() == [name] * 2
 
     cheap = "sbatch --parsable --qos=preemptible --gpus=1 -t 5 -o /dev/null"
     job = person.run(f"{cheap} --wrap 'sleep 200 # secret-of-{name}'").strip()

@@ -1,3 +1,4 @@
+import contextlib
 import socket
 import threading
 
@@ -43,7 +44,13 @@ def image(tmp_path, monkeypatch):
 
 def offered(file, to="127.0.0.1"):
     listener = socket.create_server(("127.0.0.1", 0))
-    threading.Thread(target=transfer.serve, args=(listener, file, to), daemon=True).start()
+
+    def serve():
+        # It waits on for a receiver that never comes.
+        with listener, contextlib.suppress(TimeoutError):
+            transfer.serve(listener, file, to)
+
+    threading.Thread(target=serve, daemon=True).start()
     return ["127.0.0.1", str(listener.getsockname()[1])]
 
 
