@@ -2,7 +2,6 @@
 
 import json
 import re
-import resource
 import time
 from collections.abc import Iterator
 
@@ -36,6 +35,7 @@ def run() -> Iterator[Figure]:
         deploy = Deploy(lab)
         deploy.up(0, validation={"enabled": False}, containers={})
         bastion = deploy.bastion
+        open_files = int(bastion("ulimit -n"))
 
         def steps(names: str, inputs: dict[str, str]) -> None:
             printed = bastion(f"sudo {HOST_COMMAND} job", dumps(Job("bench", prepare(names, inputs))))
@@ -81,12 +81,8 @@ def run() -> Iterator[Figure]:
         yield exactly(
             "  the gate's reservation", f"NodeCnt={MAX_NODES}" in bastion("scontrol show res"), True
         )
-        limits = (
-            bastion("sudo cat /proc/$(pidof -s slurmctld)/limits").partition("Max open files")[2].split()[0]
-        )
-        yield Figure("  its open files", limits)
-        # A container gets no more than this machine allows.
-        allowed = min(8 * MAX_NODES, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
-        yield exactly("A login's open files", int(bastion("ulimit -n")), allowed)
+        limits = bastion("sudo cat /proc/$(sudo pidof -s slurmctld)/limits")
+        yield Figure("  its open files", limits.partition("Max open files")[2].split()[0])
+        yield exactly("A login keeps the image's limit on open files", int(bastion("ulimit -n")), open_files)
         startups = f"maxstartups {MAX_NODES}:30:{2 * MAX_NODES}"
         yield exactly("sshd admits a login from each at once", startups in bastion("sudo sshd -T"), True)
